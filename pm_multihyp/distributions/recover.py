@@ -1,0 +1,110 @@
+"""Bring back the curve that `MarginalSpline` integrated out."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor
+import xarray as xr
+from pytensor.compile import Mode
+from pytensor.graph import ancestors
+from scipy import stats
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.distributions.variables import MarginalSplineRV
+from pm_multihyp.kernel import Chain
+from pm_multihyp.stacks import as_datatree
+
+
+class Recovered(NamedTuple):
+    """What one draw of the hyperparameters implies at each observation."""
+
+    curve: Floats
+    replicate: Floats
+    log_likelihood: Floats
+
+
+def recover(chains: Iterable[Chain], rng: np.random.Generator) -> Recovered:
+    """Draw each chain's curve and new data, and find log p(tᵢ | t₋ᵢ). One row a chain."""
+    rows = []
+    for chain in chains:
+        states = chain.draw(rng.standard_normal((len(chain.width) + 1, len(chain.end_rows))))
+        curve, moments = states[chain.node, 0], chain.moments()
+        noise = np.exp(chain.log_sigma) * rng.standard_normal(len(curve))
+        error = chain.value - moments.held_out_mean
+        rows.append((curve, curve + noise, error, moments.held_out_variance))
+    curve, replicate, error, variance = np.moveaxis(np.array(rows), 1, 0)
+    log_likelihood = stats.norm.logpdf(error, scale=np.sqrt(variance))
+    return Recovered(curve, replicate, np.where(np.isnan(error), 0.0, log_likelihood))
+
+
+def recover_curve(
+    trace: Any, name: str, *, model: pm.Model | None = None, random_seed: Any = None
+) -> xr.DataTree:
+    """Draw the curve of an observed `MarginalSpline`, given the data and each posterior draw.
+
+    Parameters
+    ----------
+    trace
+        The result of ``pm.sample``, or of `Optimum.to_trace`.
+    name
+        The variable's name.
+    model
+        Defaults to the model in context.
+    random_seed
+        Anything that ``numpy.random.default_rng`` takes.
+
+    Returns
+    -------
+    xarray.DataTree
+        A copy of the trace with three additions. ``posterior[name + "_curve"]`` is the curve,
+        without the variable's ``mean``. ``posterior_predictive[name]`` is new data at the same x,
+        from that curve. ``log_likelihood[name]`` is log p(tᵢ | other data, hyperparameters),
+        which is what ``loo`` needs; it is zero at a gap.
+    """
+    model, tree = pm.modelcontext(model), as_datatree(trace).copy()
+    splines = [rv.name for rv in model.observed_RVs if isinstance(rv.owner.op, MarginalSplineRV)]
+    if name not in splines:
+        raise ValueError(f"name={name!r} is not an observed MarginalSpline. Use one of {splines}.")
+    variable, posterior = model[name], tree["posterior"].to_dataset()
+    values = _evaluate_parameters(model, variable, posterior)
+    chains, means = [], []
+    for cells, width, rows, ends, node, mean, log_sigma, observed in values:
+        shape = np.broadcast_shapes(
+            *(a.shape[:-1] for a in (cells, ends, mean, log_sigma, observed))
+        )
+        for index in np.ndindex(shape):
+            one = [np.broadcast_to(a, (*shape, a.shape[-1]))[index].copy()
+                   for a in (cells, ends, observed - mean, log_sigma, mean)]  # fmt: skip
+            continuous = variable.owner.op.continuous
+            chains.append(Chain(one[0], width, rows, one[1], node, one[2], one[3], continuous))
+            means.append(one[4])
+    curve, replicate, log_likelihood = recover(chains, np.random.default_rng(random_seed))
+
+    named = model.named_vars_to_dims.get(name, [None] * variable.ndim)
+    dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(named))]
+    coords = {dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim) is not None}
+    coords |= {"chain": posterior["chain"], "draw": posterior["draw"]}
+    for group, label, draws in (
+        ("posterior", f"{name}_curve", curve),
+        ("posterior_predictive", name, replicate + np.array(means)),
+        ("log_likelihood", name, log_likelihood),
+    ):
+        draws = draws.reshape(posterior.sizes["chain"], posterior.sizes["draw"], *shape, -1)
+        existing = tree[group].to_dataset() if group in tree.children else xr.Dataset()
+        tree[group] = existing.assign({label: xr.DataArray(draws, coords, dims)})
+    return tree
+
+
+def _evaluate_parameters(model: pm.Model, variable: Any, posterior: xr.Dataset) -> list[Any]:
+    """Return the variable's parameters and observed value at each draw."""
+    parameters = variable.owner.op.dist_params(variable.owner)
+    outputs = [*parameters, model.rvs_to_values[variable].astype("float64")]
+    inputs = [rv for rv in ancestors(outputs, blockers=model.free_RVs) if rv in model.free_RVs]
+    # A parameter may be another observed variable, which then stands for its data.
+    givens = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    function = pytensor.function(inputs, outputs, givens=givens, mode=Mode("py", "fast_compile"))
+    draws = [posterior[rv.name].transpose("chain", "draw", ...).to_numpy() for rv in inputs]
+    every_draw = np.ndindex(posterior.sizes["chain"], posterior.sizes["draw"])
+    return [function(*(values[index] for values in draws)) for index in every_draw]

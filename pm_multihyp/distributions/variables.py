@@ -1,0 +1,109 @@
+"""The random variables behind the distributions: their draws, densities and support points.
+
+All have the same parameters: a `Chain`'s arrays, with the values' mean in place of the values.
+"""
+
+from math import comb
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
+from pymc.logprob.abstract import _logprob
+from pymc.pytensorf import normalize_rng_param
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.utils import normalize_size_param
+
+from pm_multihyp.distributions.ops import SplineDraw, SplineEvidence
+from pm_multihyp.stacks import standard_normals
+
+
+class SplineRV(SymbolicRandomVariable):
+    """Values of a random curve at its nodes, plus a mean and independent noise."""
+
+    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m)->[rng],(m)"
+    continuous = False
+
+    @classmethod
+    def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
+        """Build the variable."""
+        outer = [
+            normalize_rng_param(rng),
+            normalize_size_param(size),
+            *map(pt.as_tensor, parameters),
+        ]
+        inner = [variable.type() for variable in outer]
+        rng, size, log_alpha, width, end_rows, end_log_weight, node, mean, log_sigma = inner
+        if rv_size_is_none(size):
+            size = implicit_size_from_params(*inner[2:], ndims_params=(1, 1, 2, 1, 1, 1, 1))
+        rng, normals = standard_normals((*size, width.shape[0] + 1, end_rows.shape[0]), rng)
+        rng, noise = standard_normals((*size, node.shape[0]), rng)
+        nothing = pt.zeros(0)
+        chain = log_alpha, width, end_rows, end_log_weight, nothing, nothing, nothing
+        states = SplineDraw.apply(*chain, normals, continuous=cls.continuous)
+        values = mean + states[..., node, 0] + pt.exp(log_sigma) * noise
+        return cls(inputs=inner, outputs=[rng, values])(*outer)
+
+
+class ExpSumSplineRV(SplineRV):
+    """The curve itself, on the grid."""
+
+    name = "exp_sum_spline"
+    _print_name = ("ExpSumSpline", "\\operatorname{ExpSumSpline}")
+
+
+class MarginalSplineRV(SplineRV):
+    """Noisy values under the grid prior."""
+
+    name = "marginal_spline"
+    _print_name = ("MarginalSpline", "\\operatorname{MarginalSpline}")
+
+
+class ContinuousMarginalSplineRV(MarginalSplineRV):
+    """Noisy values under the continuous prior."""
+
+    continuous = True
+
+
+def first_differences(order: int) -> np.ndarray:
+    """Return the matrix that takes the first ``order`` values to the first node's state."""
+    return np.array([[(-1.0) ** (k - j) * comb(k, j) for j in range(order)] for k in range(order)])
+
+
+def _check_length(value: TensorVariable, node: TensorVariable) -> TensorVariable:
+    message = "The value's length differs from the spline's. Give log_alpha one entry a value."
+    return CheckAndRaise(ValueError, message)(value, pt.eq(value.shape[-1], node.shape[0]))
+
+
+def _normal_logp(value: TensorVariable, log_precision: TensorVariable) -> TensorVariable:
+    return (log_precision - np.log(2 * np.pi) - pt.exp(log_precision) * value**2) / 2
+
+
+@_logprob.register(ExpSumSplineRV)
+def _curve_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
+    log_alpha, _width, end_rows, end_log_weight, node, _mean, _log_sigma = parameters
+    curve, order = _check_length(values[0], node), end_rows.type.shape[0]
+    steps = pt.diff(curve, n=order, axis=-1)
+    inside = _normal_logp(steps, log_alpha[..., : steps.shape[-1]])
+    flat = pt.isinf(end_log_weight)
+    start = curve[..., :order] @ (end_rows @ first_differences(order)).T
+    ends = pt.where(flat, 0.0, _normal_logp(start, pt.where(flat, 0.0, end_log_weight)))
+    return inside.sum(-1) + ends.sum(-1)
+
+
+@_logprob.register(MarginalSplineRV)
+def _marginal_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
+    *spline, node, mean, log_sigma = parameters
+    residual = _check_length(values[0], node) - mean
+    return SplineEvidence.apply(*spline, node, residual, log_sigma, continuous=op.continuous)[0]
+
+
+@_support_point.register(SplineRV)
+def _mean(op: Any, variable: TensorVariable, *inputs: Any) -> TensorVariable:
+    _rng, size, *parameters = inputs
+    if rv_size_is_none(size):
+        size = implicit_size_from_params(*parameters, ndims_params=op.ndims_params)
+    mean = parameters[-2]
+    return pt.broadcast_to(mean, (*size, mean.shape[-1]))

@@ -1,0 +1,18 @@
+"""Linear-time Gaussian computations for the spline, in NumPy and Numba. Knows nothing of PyMC."""
+
+from pm_multihyp.kernel.chain import Chain, specialise
+from pm_multihyp.kernel.jit import SOURCE_DIGEST, compiled
+from pm_multihyp.kernel.layout import Boundary, Layout, continuous_layout, grid_layout
+from pm_multihyp.kernel.transition import ORDERS
+
+__all__ = [
+    "ORDERS",
+    "SOURCE_DIGEST",
+    "Boundary",
+    "Chain",
+    "Layout",
+    "compiled",
+    "continuous_layout",
+    "grid_layout",
+    "specialise",
+]

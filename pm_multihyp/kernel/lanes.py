@@ -1,0 +1,168 @@
+"""Two Numba types that let one recurrence run from both ends of the data at once.
+
+A *pair* is two floats in one SIMD register, with ordinary arithmetic. Lane 0 holds the sweep
+from the left and lane 1 the sweep from the right, so both cost the time of one.
+
+A *tile* is a small matrix of pairs, indexed ``tile[i, j]`` or, within its first row,
+``tile[j]``. Once the loops over the order are unrolled, a scratch tile lives in registers.
+"""
+
+import operator
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from pm_multihyp.kernel.jit import step
+
+Pair: TypeAlias = Any
+Tile: TypeAlias = Any
+
+_VECTOR = ir.VectorType(ir.DoubleType(), 2)
+_SCRATCH_SIDE = 8
+
+
+class _PairType(types.Type):
+    pass
+
+
+class _TileType(types.Type):
+    pass
+
+
+_pair, _tile = _PairType("Pair"), _TileType("Tile")
+
+
+@register_model(_PairType)
+class _PairModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+@register_model(_TileType)
+class _TileModel(models.StructModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, [("data", types.CPointer(_pair)), ("columns", types.intp)])
+
+
+def _pack(builder: Any, left: Any, right: Any) -> Any:
+    half = builder.insert_element(_VECTOR(ir.Undefined), left, cgutils.int32_t(0))
+    return builder.insert_element(half, right, cgutils.int32_t(1))
+
+
+def _define_arithmetic(operation: Any, instruction: str) -> None:
+    @type_callable(operation)
+    def infer(context: Any) -> Any:
+        return lambda a, b: _pair if _pair in (a, b) else None
+
+    @lower_builtin(operation, _pair, _pair)
+    @lower_builtin(operation, _pair, types.Float)
+    @lower_builtin(operation, types.Float, _pair)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b = (v if v.type == _VECTOR else _pack(builder, v, v) for v in values)
+        return getattr(builder, instruction)(a, b, flags=("contract", "nsz"))
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_arithmetic(getattr(operator, _name), _instruction)
+    _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)
+
+
+@intrinsic
+def pair(typing: Any, left: Any, right: Any) -> Any:
+    """Join two floats."""
+    signature = _pair(types.float64, types.float64)
+    return signature, lambda context, builder, _, values: _pack(builder, *values)
+
+
+@intrinsic
+def lane(typing: Any, value: Any, index: Any) -> Any:
+    """Take one float of a pair."""
+    signature = types.float64(_pair, types.intp)
+    return signature, lambda context, builder, _, values: builder.extract_element(*values)
+
+
+@step
+def both(value: float) -> Pair:
+    """Put one float in both lanes."""
+    return pair(value, value)
+
+
+@step
+def swapped(value: Pair) -> Pair:
+    """Exchange the lanes."""
+    return pair(lane(value, 1), lane(value, 0))
+
+
+@step
+def total(value: Pair) -> float:
+    """Add the lanes."""
+    return lane(value, 0) + lane(value, 1)
+
+
+@step
+def root(value: Pair) -> Pair:
+    """Take the square root of each lane."""
+    return pair(lane(value, 0) ** 0.5, lane(value, 1) ** 0.5)
+
+
+def _make_tile(context: Any, builder: Any, data: Any, columns: Any) -> Any:
+    return cgutils.make_anonymous_struct(
+        builder, [builder.bitcast(data, _VECTOR.as_pointer()), columns]
+    )
+
+
+@intrinsic
+def scratch(typing: Any) -> Any:
+    """Reserve an uninitialised tile on the stack, valid until the caller returns."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            data = builder.alloca(ir.ArrayType(_VECTOR, _SCRATCH_SIDE**2))
+        return _make_tile(context, builder, data, cgutils.intp_t(_SCRATCH_SIDE))
+
+    return _tile(), emit
+
+
+@intrinsic
+def view(typing: Any, array: Any, index: Any) -> Any:
+    """See ``array[index]`` as a tile. The array is C-ordered, shaped (any, rows, columns, 2)."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(array)(context, builder, values[0])
+        _, rows, columns, _ = cgutils.unpack_tuple(builder, source.shape)
+        start = builder.mul(values[1], builder.mul(rows, columns))
+        data = builder.gep(builder.bitcast(source.data, _VECTOR.as_pointer()), [start])
+        return _make_tile(context, builder, data, columns)
+
+    return _tile(array, types.intp), emit
+
+
+def _address(builder: Any, tile: Any, index: Any) -> Any:
+    if index.type != cgutils.intp_t:
+        row, column = cgutils.unpack_tuple(builder, index, 2)
+        index = builder.add(builder.mul(row, builder.extract_value(tile, 1)), column)
+    return builder.gep(builder.extract_value(tile, 0), [index])
+
+
+@type_callable(operator.getitem)
+def _infer_read(context: Any) -> Any:
+    return lambda tile, index: _pair if tile == _tile else None
+
+
+@type_callable(operator.setitem)
+def _infer_write(context: Any) -> Any:
+    return lambda tile, index, value: types.none if (tile, value) == (_tile, _pair) else None
+
+
+@lower_builtin(operator.getitem, _tile, types.Any)
+def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_address(builder, *values), align=8)
+
+
+@lower_builtin(operator.setitem, _tile, types.Any, _pair)
+def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    builder.store(values[2], _address(builder, *values[:2]), align=8)
+    return context.get_dummy_value()

@@ -1,0 +1,23 @@
+"""What differs between PyMC 5 (Python 3.11) and PyMC 6."""
+
+from typing import Any
+
+import pymc as pm
+import xarray as xr
+from pytensor.tensor import TensorVariable
+
+PYMC_5 = pm.__version__.startswith("5.")
+
+
+def as_datatree(trace: Any) -> xr.DataTree:
+    """Return a sampler's result as a DataTree; PyMC 5 gives an InferenceData."""
+    tree: xr.DataTree = trace if isinstance(trace, xr.DataTree) else trace.to_datatree()
+    return tree
+
+
+def standard_normals(size: Any, rng: Any) -> tuple[Any, TensorVariable]:
+    """Return the next random state and the draws, for use inside a symbolic random variable."""
+    options = {} if PYMC_5 else {"return_next_rng": True}
+    drawn = pm.Normal.dist(size=size, rng=rng, **options)
+    next_rng, normals = drawn.owner.outputs if PYMC_5 else drawn
+    return next_rng, normals
