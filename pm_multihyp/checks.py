@@ -28,3 +28,7 @@ def check_between(name: str, value: Any, low: float, high: float = float("inf"))
     if not isinstance(value, Real) or not low < float(value) < high:
         limits = f"above {low}" if high == float("inf") else f"strictly between {low} and {high}"
         raise ValueError(f"{name}={value!r} is out of range. Use a finite number {limits}.")
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit has not converged, so its results should not be trusted."""

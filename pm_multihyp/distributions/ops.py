@@ -120,7 +120,7 @@ class SplineDraw(_KernelOp):
 
 
 # PyTensor's disk cache does not see the kernel's source, so its digest goes into the key.
-_CACHE_KEY = int(SOURCE_DIGEST, 16)
+CACHE_KEY = int(SOURCE_DIGEST, 16)
 
 
 @register_funcify_default_op_cache_key(SplineEvidence)
@@ -131,7 +131,7 @@ def _jit_evidence(op: SplineEvidence, **_: Any) -> tuple[Any, int]:
         log_evidence, by_log_alpha, by_end, by_value, by_log_sigma = kernel(arrays, 0)
         return np.array(log_evidence), by_log_alpha, by_end, by_value, by_log_sigma
 
-    return numba.njit(evidence, no_cpython_wrapper=True), _CACHE_KEY
+    return numba.njit(evidence, no_cpython_wrapper=True), CACHE_KEY
 
 
 @register_funcify_default_op_cache_key(SplineDraw)
@@ -141,4 +141,4 @@ def _jit_draw(op: SplineDraw, **_: Any) -> tuple[Any, int]:
     def draw(*arrays: Any) -> Any:
         return kernel(arrays[:_NORMALS], 0, arrays[_NORMALS])
 
-    return numba.njit(draw, no_cpython_wrapper=True), _CACHE_KEY
+    return numba.njit(draw, no_cpython_wrapper=True), CACHE_KEY

@@ -1,6 +1,5 @@
 """Bring back the curve that `MarginalSpline` integrated out."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytensor
 import xarray as xr
 from pytensor.compile import Mode
 from pytensor.graph import ancestors
-from scipy import stats
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.distributions.variables import MarginalSplineRV
@@ -25,18 +23,12 @@ class Recovered(NamedTuple):
     log_likelihood: Floats
 
 
-def recover(chains: Iterable[Chain], rng: np.random.Generator) -> Recovered:
-    """Draw each chain's curve and new data, and find log p(tᵢ | t₋ᵢ). One row a chain."""
-    rows = []
-    for chain in chains:
-        states = chain.draw(rng.standard_normal((len(chain.width) + 1, len(chain.end_rows))))
-        curve, moments = states[chain.node, 0], chain.moments()
-        noise = np.exp(chain.log_sigma) * rng.standard_normal(len(curve))
-        error = chain.value - moments.held_out_mean
-        rows.append((curve, curve + noise, error, moments.held_out_variance))
-    curve, replicate, error, variance = np.moveaxis(np.array(rows), 1, 0)
-    log_likelihood = stats.norm.logpdf(error, scale=np.sqrt(variance))
-    return Recovered(curve, replicate, np.where(np.isnan(error), 0.0, log_likelihood))
+def recover(chain: Chain, rng: np.random.Generator) -> Recovered:
+    """Draw the chain's curve and new data, and find each log p(tᵢ | t₋ᵢ)."""
+    states = chain.draw(rng.standard_normal((len(chain.width) + 1, len(chain.end_rows))))
+    curve = states[chain.node, 0]
+    noise = np.exp(chain.log_sigma) * rng.standard_normal(len(curve))
+    return Recovered(curve, curve + noise, chain.held_out_log_density())
 
 
 def recover_curve(
@@ -80,7 +72,8 @@ def recover_curve(
             continuous = variable.owner.op.continuous
             chains.append(Chain(one[0], width, rows, one[1], node, one[2], one[3], continuous))
             means.append(one[4])
-    curve, replicate, log_likelihood = recover(chains, np.random.default_rng(random_seed))
+    rng = np.random.default_rng(random_seed)
+    curve, replicate, log_likelihood = np.moveaxis([recover(chain, rng) for chain in chains], 1, 0)
 
     named = model.named_vars_to_dims.get(name, [None] * variable.ndim)
     dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(named))]

@@ -78,6 +78,12 @@ class Chain(NamedTuple):
         """Return posterior means and variances."""
         return Moments(*self._run("moments"))
 
+    def held_out_log_density(self) -> Floats:
+        """Return the log density of each value given all the others; zero at a gap."""
+        _, _, mean, variance = self.moments()
+        deviance = (self.value - mean) ** 2 / variance + np.log(2 * np.pi * variance)
+        return np.where(np.isnan(self.value), 0.0, -deviance / 2)
+
     def draw(self, normals: Floats) -> Floats:
         """Map standard normals, (nodes, order), to an exact posterior draw of the states."""
         return np.asarray(self._run("draw", normals))

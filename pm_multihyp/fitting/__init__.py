@@ -1,0 +1,1 @@
+"""`fit` and its result: joins the model, the inference and the results."""

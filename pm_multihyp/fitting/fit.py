@@ -1,0 +1,139 @@
+"""`fit`: from x and y to a fitted curve."""
+
+import time
+import warnings
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from pm_multihyp.checks import ConvergenceWarning
+from pm_multihyp.fitting import methods
+from pm_multihyp.fitting.choice import choose
+from pm_multihyp.fitting.options import Options
+from pm_multihyp.fitting.result import Fit
+from pm_multihyp.model.design import lay_out
+from pm_multihyp.model.intake import Observations, read
+from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.progress import progress
+from pm_multihyp.results.record import Record
+
+MAX_STORED = 200_000_000
+
+_threads = cache(ThreadpoolController)
+
+
+def fit(
+    x: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    method: Literal["nuts", "laplace", "evidence"] = "nuts",
+    order: int | Literal["auto"] = "auto",
+    sigma: Any = None,
+    noise: Literal["auto", "constant", "varying"] = "auto",
+    prior: SplinePrior | None = None,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 4,
+    target_accept: float | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> Fit:
+    """Fit a curve whose smoothness varies along x.
+
+    Parameters
+    ----------
+    x, y
+        One value a point, in any order, or names of columns of ``data``. x may be numbers, dates,
+        periods or durations. A Series alone stands for both: its index is x. A missing y is a
+        gap, and a row with no x is left out.
+    data
+        A DataFrame, Dataset or dict that holds the named columns.
+    method
+        What to do about the hyperparameters. "nuts" integrates them out. "evidence" plugs in
+        their most probable values (ML-II). "laplace" widens ML-II's bands by a normal
+        approximation. All three use the same model.
+    order
+        Which derivative is penalised, from 1 to 4; 2 gives cubic splines. "auto" takes the order
+        that best predicts each point from the others.
+    sigma
+        The noise's standard deviation, if known: one number, one a point, or a column's name.
+    noise
+        Whether unknown noise is "constant" or "varying" along x. "auto" lets it vary only if the
+        evidence clearly favours that.
+    prior
+        The basis, hyperprior and boundary; see `SplinePrior`.
+    draws, tune, chains, target_accept
+        As in ``pm.sample``. By default the chains are made as long as convergence needs, from 500
+        up to 16,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
+    random_seed
+        Anything that ``numpy.random.default_rng`` takes.
+    progressbar
+        Whether to show progress.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    ValueError
+        For bad data or options, before anything compiles.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the fit has not converged.
+
+    Examples
+    --------
+    >>> spike = mh.datasets.load("spike")
+    >>> ml2 = mh.fit(spike.x, spike.y, method="evidence", progressbar=False)
+    >>> list(ml2.predict([0.3, 0.5]).columns)
+    ['x', 'mean', 'sd', 'lower', 'upper']
+    """
+    prior = SplinePrior() if prior is None else prior
+    options = Options(method, order, noise, prior, draws, tune, chains, target_accept)
+    result = fit_observations(read(x, y, sigma, data), options, random_seed, progressbar)
+    if not result.converged:
+        warnings.warn(result.record.verdict, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def fit_observations(
+    observations: Observations, options: Options, random_seed: Any, progressbar: bool
+) -> Fit:
+    """Fit data that have passed the intake."""
+    started, rng = time.perf_counter(), np.random.default_rng(random_seed)
+    if observations.sigma is not None and options.noise != "auto":
+        raise ValueError(f"noise={options.noise!r} infers the noise, but sigma gives it. Drop one.")
+    design = lay_out(observations, options.prior)
+    stored = options.chains * (options.draws or methods.DEFAULT_DRAWS) * design.psi.shape[1]
+    if stored > MAX_STORED:
+        raise ValueError(
+            f"draws × chains × basis size is {stored:,}, over the limit of {MAX_STORED:,}. "
+            "Ask for fewer draws."
+        )
+    # The matrices here are small, and BLAS's idle threads would spin on the chains' cores.
+    with _threads().limit(limits=1), progress("Fitting", None, progressbar) as report:
+        mode = choose(design, options.order, options.noise, report)
+        if options.method == "nuts":
+            outcome = methods.sample(mode, observations, options, rng, report)
+        elif options.method == "laplace":
+            outcome = methods.spread(mode, options, rng)
+        else:
+            outcome = methods.plug_in(mode)
+    record = Record(
+        options.method,
+        observations,
+        outcome.posterior,
+        outcome.stats,
+        outcome.log_evidence,
+        outcome.checks,
+        outcome.faults,
+        seconds=time.perf_counter() - started,
+        seed=int(rng.integers(2**31)),
+    )
+    return Fit(record, options, outcome.trace)

@@ -1,0 +1,125 @@
+"""ML-II for one design: climb, refresh the stand-in likelihoods, and climb again."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pm_multihyp.inference.climb import climb
+from pm_multihyp.inference.density import Density, Point, Program
+from pm_multihyp.distributions.wander import LAPLACE_EXCESS
+from pm_multihyp.inference.laplace import Normal
+from pm_multihyp.model.design import Design
+from pm_multihyp.model.graph import Structure, build_model, model_data
+from pm_multihyp.model.stand_in import stand_ins
+
+_MAX_ROUNDS = 40
+_SETTLED = 0.01
+# Per variable: a typical uncertainty, and how far one climb may go before the stand-ins are stale.
+_UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
+_REACH = {"log_scale": 0.7, "log_range": 1.5, "noise_log_scale": 0.7, "noise_log_range": 1.5}
+# Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
+_FLAT_REACH = 40.0
+
+_programs: dict[Structure, Program] = {}
+
+
+def bind(design: Design, data: dict[str, Any], point: Point) -> Density:
+    """Return the design's density, compiling it only if no design of its structure came before."""
+    structure = Structure.of(design)
+    if structure not in _programs:
+        _programs[structure] = Program(build_model(structure, data), ("u", "noise_u"), native=True)
+    return Density(_programs[structure], data, point)
+
+
+@dataclass(frozen=True)
+class Mode:
+    """The hyperparameters that ML-II plugs in, and the density whose mode they are."""
+
+    design: Design
+    data: dict[str, Any]
+    point: Point
+    height: float
+    converged: bool
+
+    @cached_property
+    def density(self) -> Density:
+        """The density, starting at the mode."""
+        return bind(self.design, self.data, self.point)
+
+    @cached_property
+    def normal(self) -> Normal:
+        """Laplace's approximation, in which preconditioned coefficients are standard."""
+        wandering = [f"{prefix}u" for prefix in Structure.of(self.design).fields]
+        return Normal.at_mode(self.density, ~self.density.entries_of(wandering))
+
+    @property
+    def log_integral(self) -> float:
+        """The log evidence with the hyperparameters integrated out by that approximation."""
+        return self.normal.log_integral - LAPLACE_EXCESS * np.count_nonzero(~self.normal.coupled)
+
+    @cached_property
+    def held_out(self) -> float:
+        """The sum of log p(yᵢ | other data), with these hyperparameters plugged in."""
+        return float(self.design.chain(self.point).held_out_log_density().sum())
+
+
+def find_mode(design: Design, near: Point | None = None) -> Mode:
+    """Climb from one α, and from ``near`` if given, and return the highest mode."""
+    data, first = model_data(design), _one_alpha(design)
+    starts = [first]
+    if near is not None:
+        starts.append({name: near.get(name, value) for name, value in first.items()})
+        starts[-1]["noise_u"] = np.full(design.noise_psi.shape[1], near["noise_level"])
+    if design.hyperprior != "wander" and len(first["u"]) > 1:
+        scatter = np.random.default_rng(0).standard_normal((6, len(first["u"])))
+        starts += [first | {"u": first["u"] + 3 * (1 + offsets)} for offsets in scatter]
+    return max((_settle(design, data, start) for start in starts), key=lambda mode: mode.height)
+
+
+def _one_alpha(design: Design) -> Point:
+    """Scan a constant α with σ held at its pilot value; a free σ could collapse to zero."""
+    constant = np.ones(design.psi.shape[1])
+    if not np.allclose(design.psi @ constant, 1):
+        constant = np.linalg.lstsq(design.psi.toarray(), np.ones(len(design.nodes)))[0]
+    point: dict[str, Any] = {
+        "log_scale": np.log(2.0),
+        "log_range": -3.0,
+        "noise_level": 0.0,
+        "noise_log_scale": np.log(0.5),
+        "noise_log_range": -1.0,
+        "noise_u": np.zeros(design.noise_psi.shape[1]),
+    }
+
+    def height(level: float) -> float:
+        log_evidence = design.chain(point | {"u": level * constant}).evidence().log_evidence
+        return log_evidence - (level / (5 * design.order)) ** 2 / 2
+
+    level = max(design.order * np.arange(-18.0, 13.0, 2.0), key=height)
+    level = max(level + design.order * np.array([-1.0, 0.0, 1.0]), key=height)
+    return point | {"level": level, "u": level * constant}
+
+
+def _settle(design: Design, data: dict[str, Any], point: Point) -> Mode:
+    """Alternate until the scalars stop moving."""
+    fields = Structure.of(design).fields
+    units = _UNIT | {"noise_level": 0.3 if "noise_" in fields else (2 * len(design.y)) ** -0.5}
+    reaches = _REACH | ({"u": _FLAT_REACH} if design.hyperprior == "flat" else {})
+    for _ in range(_MAX_ROUNDS):
+        data = data | stand_ins(design, [point])
+        density = bind(design, data, point)
+        summit = climb(
+            density,
+            density.start,
+            unit=density.spread(units, default=1.0),
+            reach=density.spread(reaches, default=np.inf),
+            tolerance=3e-3 if fields else 1e-4,
+            steps=60 if fields else 2000,
+        )
+        point = density.describe(summit.position)[0]
+        moved = (summit.position - density.start)[~density.entries_of(["u", "noise_u"])]
+        settled = not fields or np.abs(moved).max() < _SETTLED
+        if settled and (summit.converged or not fields):
+            break
+    return Mode(design, data, point, summit.value, bool(settled and summit.converged))

@@ -1,0 +1,1 @@
+"""ML-II, the Laplace approximation and NUTS on any `pm.Model`."""

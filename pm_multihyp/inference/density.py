@@ -1,0 +1,141 @@
+"""A PyMC model's log density as a function of one flat, unconstrained vector."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile import Mode
+from pytensor.graph import graph_replace, rewrite_graph
+
+from pm_multihyp.arrays import Floats
+
+Point = dict[str, Floats]
+
+_PYTHON = Mode("py", "fast_compile")
+
+
+class Program:
+    """A model's compiled graphs. They take the data and all shapes as inputs, so can be reused.
+
+    Parameters
+    ----------
+    model
+        A model whose free variables are all continuous.
+    integrated
+        The free variables whose transforms' Jacobians count, as they must under an integral.
+    native
+        Compile with Numba, which takes seconds but runs ten times faster than Python.
+    """
+
+    def __init__(self, model: pm.Model, integrated: Collection[str], native: bool) -> None:
+        self._model, self._native = model, native
+        self.names = [rv.name for rv in model.free_RVs]
+        self.data = {shared.name: pt.tensor(dtype=shared.dtype, shape=shared.type.shape)
+                     for shared in model.data_vars}  # fmt: skip
+        self._integrated = [rv for rv in model.free_RVs if rv.name in integrated]
+
+    @cached_property
+    def evaluate(self) -> Any:
+        """(flat, sizes, *data) → log density, gradient, log likelihood, flat constrained values."""
+        model, flat, sizes = self._model, pt.dvector("flat"), pt.lvector("sizes")
+        terms = dict(zip(model.basic_RVs, model.logp(model.basic_RVs, False, False), strict=True))
+        likelihood = sum((terms[rv].sum() for rv in model.observed_RVs), pt.constant(0.0))
+        constrained = model.replace_rvs_by_values(model.free_RVs)
+        density = sum(term.sum() for term in terms.values()) + model.potentiallogp
+        for rv in self._integrated:
+            if (transform := model.rvs_to_transforms[rv]) is not None:
+                jacobian = transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs)
+                density += model.replace_rvs_by_values([jacobian.sum()])[0]
+        outputs = [density, likelihood, pt.concatenate([value.ravel() for value in constrained])]
+
+        pieces, start, axis = {}, 0, 0
+        for value in model.value_vars:
+            shape = [sizes[axis + i] for i in range(value.ndim)]
+            stop = start + (pt.prod(shape) if shape else 1)
+            piece = flat[start:stop].reshape(shape) if shape else flat[start]
+            pieces[value], start, axis = piece, stop, axis + value.ndim
+        outputs = rewrite_graph(self._replace(outputs, pieces), include=["canonicalize", "stabilize"])
+        outputs.insert(1, pt.grad(outputs[0], flat))
+        function = pm.compile(
+            [flat, sizes, *self.data.values()],
+            outputs,
+            mode="NUMBA" if self._native else Mode("py", "fast_run").excluding("fusion", "cxx_only"),
+            on_unused_input="ignore",
+            trust_input=True,
+        )
+        if not self._native:
+            return function
+        # Without the interpreter lock, chains run in parallel threads.
+        function.vm.jit_fn.targetoptions["nogil"] = True
+        return function.vm.jit_fn
+
+    @cached_property
+    def unconstrain(self) -> Any:
+        """(*constrained values, *data) → the free variables' transformed values."""
+        model, outputs = self._model, []
+        inputs = {rv: rv.type() for rv in model.free_RVs}
+        for rv in model.free_RVs:
+            transform = model.rvs_to_transforms[rv]
+            outputs.append(rv + 0 if transform is None else transform.forward(rv, *rv.owner.inputs))
+        arguments = [*inputs.values(), *self.data.values()]
+        outputs = self._replace(outputs, inputs)
+        return pytensor.function(arguments, outputs, mode=_PYTHON, on_unused_input="ignore")
+
+    def _replace(self, outputs: list[Any], replacements: dict[Any, Any]) -> list[Any]:
+        replacements |= {self._model[name]: value for name, value in self.data.items()}
+        typed = {old: old.type.filter_variable(new) for old, new in replacements.items()}
+        return list(graph_replace(outputs, typed, strict=False))
+
+
+class Density:
+    """A `Program` bound to data, and to the shapes of a starting point.
+
+    Attributes
+    ----------
+    start
+        The starting point as a flat vector.
+    """
+
+    def __init__(self, program: Program, data: Mapping[str, Any], point: Point) -> None:
+        self._program, self._evaluate = program, program.evaluate
+        self._data = [np.require(data[name], var.dtype, "CW") for name, var in program.data.items()]
+        self._shapes = {name: np.shape(point[name]) for name in program.names}
+        parts = self._transform(point)
+        self._sizes = np.array([size for part in parts for size in part.shape], dtype=np.int64)
+        self._counts = [part.size for part in parts]
+        self.start = np.concatenate([part.ravel() for part in parts])
+
+    def __call__(self, flat: Floats) -> tuple[float, Floats]:
+        """Return the log density and its gradient."""
+        value, gradient, _, _ = self._evaluate(flat, self._sizes, *self._data)
+        return float(value), gradient
+
+    def describe(self, flats: Floats) -> tuple[Point, Floats]:
+        """Return the variables' values and the log likelihood, for any array of flat vectors."""
+        batch, rows = flats.shape[:-1], flats.reshape(-1, flats.shape[-1])
+        results = [self._evaluate(row.copy(), self._sizes, *self._data) for row in rows]
+        values = np.array([result[3] for result in results])
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes.values()])
+        parts = zip(self._shapes.items(), np.split(values, ends[:-1], axis=1), strict=True)
+        point = {name: part.reshape((*batch, *shape)) for (name, shape), part in parts}
+        return point, np.reshape([result[2] for result in results], batch)
+
+    def flatten(self, point: Point) -> Floats:
+        """Return the flat vector at which the variables have these values."""
+        return np.concatenate([part.ravel() for part in self._transform(point)])
+
+    def entries_of(self, names: Collection[str]) -> Any:
+        """Return a mask of the flat vector's entries that belong to these variables."""
+        return np.repeat([name in names for name in self._shapes], self._counts)
+
+    def spread(self, by_name: Mapping[str, float], default: float) -> Floats:
+        """Return a flat vector that holds each variable's number at all of its entries."""
+        return np.repeat([by_name.get(name, default) for name in self._shapes], self._counts)
+
+    def _transform(self, point: Point) -> Any:
+        values = (np.asarray(point[name], dtype=float) for name in self._program.names)
+        return self._program.unconstrain(*values, *self._data)

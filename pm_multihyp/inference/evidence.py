@@ -1,0 +1,228 @@
+"""ML-II for any PyMC model: maximise the evidence over its free variables."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from arviz_base import from_dict
+from pytensor.compile import Mode
+from scipy import optimize
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.checks import ConvergenceWarning, check_choice, check_count
+from pm_multihyp.inference.climb import Summit, climb, curvature
+from pm_multihyp.inference.density import Density, Point, Program
+from pm_multihyp.progress import progress
+
+_SAME_HEIGHT = 1e-2
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A local maximum of the evidence, times the hyperprior if there is one.
+
+    Attributes
+    ----------
+    point
+        The value of each free variable and deterministic. ``optimum["u"]`` reads it too.
+    log_evidence
+        The log density of the observed variables at that point.
+    objective
+        What was maximised, by which optima are ranked.
+    converged
+        Whether the gradient had vanished.
+    hits
+        How many starts led here.
+    others
+        The other distinct optima, best first.
+    """
+
+    point: Point
+    log_evidence: float
+    objective: float
+    converged: bool
+    hits: int
+    others: tuple["Optimum", ...] = ()
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.point[name]
+
+    @property
+    def optima(self) -> list["Optimum"]:
+        """All the distinct optima, best first."""
+        return [self, *self.others]
+
+    def summary(self) -> pd.DataFrame:
+        """Return a table with one row for each distinct optimum."""
+        columns = ["objective", "log_evidence", "hits", "converged"]
+        rows = [[getattr(optimum, column) for column in columns] for optimum in self.optima]
+        return pd.DataFrame(rows, columns=columns).rename_axis("optimum")
+
+    def to_trace(self, draws: int = 1000) -> xr.DataTree:
+        """Repeat the point as a posterior, for `recover_curve` or PyMC's predictive sampling."""
+        posterior = {
+            name: np.broadcast_to(value, (1, draws, *value.shape))
+            for name, value in self.point.items()
+        }
+        tree: xr.DataTree = from_dict({"posterior": posterior})
+        return tree
+
+
+def maximize_evidence(
+    model: pm.Model | None = None,
+    *,
+    integrate: Sequence[str] = (),
+    starts: int = 8,
+    start: Mapping[str, Any] | None = None,
+    random_seed: Any = 0,
+    progressbar: bool = True,
+) -> Optimum:
+    """Find the most probable hyperparameters (ML-II), from several starts.
+
+    The evidence is the model's likelihood, so integrate the curve out with `MarginalSpline`. The
+    mode is taken in the variables as declared, with no Jacobians. For the paper's prior-free
+    ML-II, declare them ``pm.Flat``.
+
+    Parameters
+    ----------
+    model
+        Defaults to the model in context.
+    integrate
+        Variables whose prior has learned parameters, such as coefficients with a learned scale.
+        A joint mode would collapse or inflate that scale. Instead the other variables are chosen
+        with these integrated out by Laplace's method, and these are then set to their mode.
+    starts
+        How many starts to climb from. All but the first are scattered at random.
+    start
+        Values for the first start. Defaults to the model's initial point.
+    random_seed
+        Seeds the scatter.
+    progressbar
+        Whether to show progress.
+
+    Returns
+    -------
+    Optimum
+        The best optimum, which lists the others.
+
+    Examples
+    --------
+    >>> data = mh.datasets.load("spike")
+    >>> with pm.Model():
+    ...     log_alpha = pm.Flat("log_alpha")
+    ...     t = mh.MarginalSpline("t", log_alpha, sigma=data.sigma, order=1, observed=data.y)
+    ...     best = mh.maximize_evidence(progressbar=False)
+    >>> len(best.optima)
+    1
+    """
+    model = pm.modelcontext(model)
+    names = [rv.name for rv in model.free_RVs]
+    integrate = [integrate] if isinstance(integrate, str) else integrate
+    check_count("starts", starts, 1)
+    for argument, given in (("integrate", integrate), ("start", start or ())):
+        for name in given:
+            check_choice(argument, name, names)
+    if not names or model.discrete_value_vars:
+        raise ValueError("model needs free variables, all continuous. Sum out any discrete ones.")
+
+    data = {shared.name: shared.get_value() for shared in model.data_vars}
+    outputs = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
+    initial = model.compile_fn(outputs[: len(names)], **_quickly(model))(model.initial_point(0))
+    first = {
+        name: np.broadcast_to((start or {}).get(name, value), value.shape)
+        for name, value in zip(names, initial, strict=True)
+    }
+    plain = Density(Program(model, (), native=False), data, first)
+    under_integral = Density(Program(model, integrate, False), data, first) if integrate else plain
+    inner = plain.entries_of(integrate)
+
+    rng, summits = np.random.default_rng(random_seed), []
+    with progress("Maximising the evidence", starts, progressbar) as report:
+        for _ in range(starts):
+            position = _scatter(plain, summits, rng) if summits else plain.start
+            if integrate:
+                summit = _climb_integrated(under_integral, position, inner)
+                mode = climb(plain, summit.position, reach=np.where(inner, np.inf, 0))
+                summits.append(summit._replace(position=mode.position))
+            else:
+                summits.append(climb(plain, position))
+            report(advance=1)
+    return _rank(summits, plain, model)
+
+
+def _quickly(model: pm.Model) -> dict[str, Any]:
+    return {"inputs": model.value_vars, "on_unused_input": "ignore", "mode": Mode("py", None)}
+
+
+def _scatter(density: Density, summits: list[Summit], rng: np.random.Generator) -> Floats:
+    """Pick a start near the first one, the best optimum so far, or its variable-wise average."""
+    best = max(summits, key=lambda summit: summit.value).position
+    point = density.describe(best)[0]
+    levelled = best.copy()
+    for name in point:
+        entries = density.entries_of([name])
+        levelled[entries] = np.quantile(best[entries], 0.25)
+    centre = (density.start, levelled, best)[len(summits) % 3]
+    spread = np.clip(np.abs(best - centre), 1.0, 4.0)
+    return centre + spread * rng.standard_normal(len(best))
+
+
+def _climb_integrated(density: Density, start: Floats, inner: Any) -> Summit:
+    """Maximise over the outer coordinates Laplace's approximation to the inner ones' integral."""
+    latest = climb(density, start, reach=np.where(inner, np.inf, 0)).position
+
+    def integrate(outer: Floats) -> Summit:
+        position = latest.copy()
+        position[~inner] = outer
+        mode = climb(density, position, reach=np.where(inner, np.inf, 0), tolerance=1e-6)
+        if not np.isfinite(mode.value):
+            return mode
+        eigenvalues = np.linalg.eigvalsh(curvature(density, mode.position, inner))
+        occam = np.sum(np.log(2 * np.pi / eigenvalues)) / 2 if eigenvalues[0] > 0 else -np.inf
+        return mode._replace(value=mode.value + occam)
+
+    if inner.all():
+        return integrate(np.empty(0))
+    best = integrate(start[~inner])
+
+    def loss(outer: Floats) -> float:
+        nonlocal best, latest
+        summit = integrate(outer)
+        if summit.value > best.value:
+            best, latest = summit, summit.position
+        return -summit.value
+
+    result = optimize.minimize(loss, start[~inner], method="COBYQA", options={"final_tr_radius": 1e-3})
+    return best._replace(converged=best.converged and result.success)
+
+
+def _rank(summits: list[Summit], density: Density, model: pm.Model) -> Optimum:
+    """Group summits of the same height, and describe each group by its highest."""
+    groups: list[list[Summit]] = []
+    for summit in sorted(summits, key=lambda summit: -summit.value):
+        if groups and groups[-1][0].value - summit.value < _SAME_HEIGHT:
+            groups[-1].append(summit)
+        elif np.isfinite(summit.value):
+            groups.append([summit])
+    if not groups:
+        raise ValueError("The log density is not finite at any start. Pass start= a valid point.")
+
+    derive = pm.compile(
+        model.free_RVs, model.deterministics, on_unused_input="ignore", mode=Mode("py", None)
+    )
+    found = []
+    for (summit, *_), hits in zip(groups, map(len, groups), strict=True):
+        point, log_evidence = density.describe(summit.position)
+        names = (variable.name for variable in model.deterministics)
+        point |= dict(zip(names, derive(*point.values()), strict=True))
+        found.append((point, float(log_evidence), summit.value, summit.converged, hits))
+    best = Optimum(*found[0], tuple(Optimum(*fields) for fields in found[1:]))
+    if not best.converged:
+        message = "The best climb stopped before its gradient vanished. Try other start= values."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return best

@@ -1,0 +1,45 @@
+"""Laplace's approximation: the normal that matches a density's curvature at its mode."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.inference.climb import curvature
+from pm_multihyp.inference.density import Density
+
+# Where two modes are about to merge the curvature vanishes, though the mass stays local.
+_LEAST_CURVATURE = 0.01
+
+
+class Normal(NamedTuple):
+    """A normal whose ``coupled`` entries have covariance root rootᵀ. The rest are standard.
+
+    ``log_integral`` is its estimate of the log of the density's total mass.
+    """
+
+    mean: Floats
+    coupled: Any
+    root: Floats
+    log_integral: float
+
+    @classmethod
+    def at_mode(cls, density: Density, coupled: Any) -> "Normal":
+        """Match the density at its start, which should be a mode."""
+        mode = density.start
+        eigenvalues, axes = np.linalg.eigh(curvature(density, mode, coupled))
+        sds = np.maximum(np.abs(eigenvalues), _LEAST_CURVATURE) ** -0.5
+        log_integral = density(mode)[0] + np.log(sds).sum() + len(mode) * np.log(2 * np.pi) / 2
+        return cls(mode, coupled, axes * sds, float(log_integral))
+
+    def colour(self, white: Floats) -> Floats:
+        """Turn a standard normal vector into a draw."""
+        flat = self.mean + white
+        flat[self.coupled] = self.mean[self.coupled] + self.root @ white[self.coupled]
+        return flat
+
+    def pareto_k(self, density: Density, whites: Floats) -> float:
+        """Return the tail index of the importance ratios. Above 0.7, the normal misses mass."""
+        ratios = np.array([density(self.colour(white))[0] + white @ white / 2 for white in whites])
+        return float(array_stats.psislw(-ratios[np.isfinite(ratios)])[1])

@@ -1,0 +1,116 @@
+"""The x axis: the user's numbers, dates or durations on one side, small floats on the other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.model.columns import as_floats
+
+_SECONDS = {"second": 1, "day": 86_400}
+
+
+def tidy(series: pd.Series) -> pd.Series:
+    """Give Python's dates, durations and integers pandas' own types."""
+    kind = pd.api.types.infer_dtype(series) if series.dtype == object else None
+    if kind in ("date", "datetime", "datetime64"):
+        zones = {getattr(value, "tzinfo", None) for value in series.dropna()}
+        if None in zones and len(zones) > 1:
+            raise ValueError(f"'{series.name}' mixes times with and without a zone. Localise all.")
+        series = pd.to_datetime(series, utc=len(zones) > 1)
+    if "dateutil" in type(getattr(series.dtype, "tz", None)).__module__:
+        # Such a zone has no name to be saved under.
+        return series.dt.tz_convert("UTC")
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(series)
+    return series.convert_dtypes() if kind == "integer" else series.infer_objects()
+
+
+def _kind(dtype: Any) -> str:
+    if isinstance(dtype, pd.PeriodDtype):
+        return "dates"
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return "dates with a time zone"
+    return {"M": "dates", "m": "durations"}.get(dtype.kind, "numbers")
+
+
+def _instants(series: pd.Series) -> pd.Series:
+    """Stand for each period by its start."""
+    return series.dt.to_timestamp() if isinstance(series.dtype, pd.PeriodDtype) else series
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Measures x from an origin, which is subtracted exactly before anything becomes a float.
+
+    Attributes
+    ----------
+    label, dtype
+        The name and pandas type of the user's x.
+    origin
+        The smallest x. For times it counts ticks of ``resolution``, such as "ns".
+    unit
+        "day" or "second" for times, else empty.
+    """
+
+    label: str
+    dtype: str
+    origin: float
+    resolution: str = ""
+    unit: str = ""
+
+    @classmethod
+    def of(cls, series: pd.Series) -> "Axis":
+        """Choose the axis for these x, which must be `tidy`."""
+        label, dtype, present = str(series.name), str(series.dtype), _instants(series).dropna()
+        if present.empty:
+            raise ValueError(f"'{label}' has no values. Pass an x for each point.")
+        if _kind(series.dtype) == "numbers":
+            whole = series.dtype.kind in "iu"
+            origin = int(present.min()) if whole else float(as_floats(present).min())
+            return cls(label, "int64" if whole else "float64", origin)
+        unit = "day" if present.max() - present.min() >= pd.Timedelta(days=2) else "second"
+        return cls(label, dtype, int(present.astype("int64").min()), present.dt.unit, unit)
+
+    def to_numbers(self, series: pd.Series) -> Floats:
+        """Return the distances from the origin, with NaN for a missing x."""
+        series, kind = _instants(tidy(series)), _kind(pd.api.types.pandas_dtype(self.dtype))
+        if len(series) and _kind(series.dtype) != kind:
+            if kind != "numbers" and pd.api.types.infer_dtype(series) == "string":
+                return self.to_numbers(self._parse(series))
+            raise ValueError(
+                f"'{series.name}' holds {_kind(series.dtype)}, but the fit's x holds {kind}. "
+                "Convert it to the same."
+            )
+        if kind != "numbers" and len(series):
+            distance = (series - self._start) / pd.Timedelta(seconds=_SECONDS[self.unit])
+            return distance.to_numpy(float, na_value=np.nan)
+        if series.dtype.kind in "iu" and isinstance(self.origin, int):
+            return (series.astype("Int64") - self.origin).to_numpy(float, na_value=np.nan)
+        return as_floats(series) - self.origin
+
+    def from_numbers(self, numbers: Floats) -> pd.Series:
+        """Return x in the user's terms. Periods come back as instants, and integers as floats."""
+        if self.unit:
+            distance = pd.to_timedelta(numbers * _SECONDS[self.unit], unit="s")
+            return pd.Series(self._start + distance, name=self.label)
+        if isinstance(self.origin, int) and abs(self.origin) > 2**53:
+            return pd.Series(np.round(numbers), name=self.label).astype("Int64") + self.origin
+        return pd.Series(numbers + self.origin, name=self.label)
+
+    @property
+    def _start(self) -> Any:
+        dtype: Any = pd.api.types.pandas_dtype(self.dtype)
+        if _kind(dtype) == "durations":
+            return pd.Timedelta(np.array(self.origin, f"m8[{self.resolution}]")[()])
+        start = pd.Timestamp(np.array(self.origin, f"M8[{self.resolution}]")[()])
+        return start.tz_localize("UTC").tz_convert(dtype.tz) if hasattr(dtype, "tz") else start
+
+    def _parse(self, text: pd.Series) -> pd.Series:
+        """Read ISO 8601 dates, in the fit's time zone unless they name one, or durations."""
+        if isinstance(self._start, pd.Timedelta):
+            return pd.to_timedelta(text)
+        times = pd.to_datetime(text, format="ISO8601")
+        return times if times.dt.tz else times.dt.tz_localize(self._start.tz)

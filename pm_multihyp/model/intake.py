@@ -1,0 +1,119 @@
+"""The one step at which users' data become `Observations`."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.checks import check_between
+from pm_multihyp.model.axis import Axis, tidy
+from pm_multihyp.model.columns import as_floats, as_series, look_up, refuse_first
+
+MIN_DISTINCT = 3
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The rows that have an x, in the user's order.
+
+    Attributes
+    ----------
+    given_x
+        x as the user holds it.
+    x, y, sigma
+        x as a distance along ``axis``; y, with NaN for a gap; and the known noise, if any.
+    left_out
+        How many rows had no x.
+    """
+
+    given_x: pd.Series
+    axis: Axis
+    x: Floats
+    y: Floats
+    y_label: str
+    sigma: Floats | None
+    left_out: int
+
+    @property
+    def rows(self) -> Integers:
+        """The rows that have a y."""
+        return np.flatnonzero(~np.isnan(self.y))
+
+    def without(self, rows: Integers) -> "Observations":
+        """Turn these rows into gaps."""
+        y = self.y.copy()
+        y[rows] = np.nan
+        return replace(self, y=y)
+
+
+def read(x: Any, y: Any, sigma: Any, data: Any) -> Observations:
+    """Check and copy the arguments of `fit` that hold data."""
+    given = {"x": x, "y": y, "sigma": sigma}
+    if y is None:
+        series, labelled = as_series("y", look_up("y", x, data))
+        if not labelled or series.index.nlevels > 1:
+            raise ValueError("y is missing. Pass x and y, or one Series whose index is x.")
+        given |= {"x": series.index.to_series(), "y": series}
+    if getattr(sigma, "ndim", None) == 0:
+        sigma = float(sigma)
+    if sigma is None or isinstance(sigma, Real):
+        del given["sigma"]
+    columns = _line_up({name: (value, look_up(name, value, data)) for name, value in given.items()})
+
+    columns["x"] = tidy(columns["x"])
+    axis = Axis.of(columns["x"])
+    numbers, values = axis.to_numbers(columns["x"]), as_floats(columns["y"])
+    kept, noise = ~np.isnan(numbers), None
+    if "sigma" in columns:
+        noise = as_floats(columns["sigma"])
+        cure = "but the noise's sd must be positive wherever there is a y. Correct or drop that row"
+        refuse_first(columns["sigma"], kept & ~np.isnan(values) & ~(noise > 0), cure)
+        noise = np.where(noise > 0, noise, np.nan)[kept]
+    elif sigma is not None:
+        check_between("sigma", sigma, 0)
+        noise = np.full(kept.sum(), float(sigma))
+    distinct = len(np.unique(numbers[kept & ~np.isnan(values)]))
+    if distinct < MIN_DISTINCT:
+        raise ValueError(
+            f"'{axis.label}' has {distinct} distinct values at which '{columns['y'].name}' is "
+            f"known, too few for a curve. Give at least {MIN_DISTINCT}."
+        )
+    given_x = columns["x"][kept].reset_index(drop=True).copy()
+    if given_x.dtype.kind == "O" and not axis.unit:
+        given_x = pd.to_numeric(given_x).astype(float)
+    label, left_out = str(columns["y"].name), int((~kept).sum())
+    return Observations(given_x, axis, numbers[kept], values[kept], label, noise, left_out)
+
+
+def read_query(x: Any, axis: Axis, argument: str = "x") -> tuple[pd.Series, Floats]:
+    """Return one or more new x, as given and as distances along the axis."""
+    series = as_series(argument, [x] if np.ndim(x) == 0 else x)[0]
+    numbers = axis.to_numbers(series)
+    refuse_first(series, np.isnan(numbers), "which is no place to predict at. Drop it")
+    return series.reset_index(drop=True), numbers
+
+
+def _line_up(given: dict[str, tuple[Any, Any]]) -> dict[str, pd.Series]:
+    """Make sure that the columns can be paired by position."""
+    columns, indexes = {}, {}
+    for argument, (name, values) in given.items():
+        series, labelled = as_series(argument, values)
+        columns[argument] = series.rename(name) if isinstance(name, str) else series
+        if len(series) != len(columns["x"]):
+            raise ValueError(
+                f"x has {len(columns['x'])} values but {argument} has {len(series)}. "
+                "Pass one of each a point."
+            )
+        if labelled:
+            indexes[argument] = series.index
+            first, index = next(iter(indexes.items()))
+            if not index.equals(series.index):
+                raise ValueError(
+                    f"{first} and {argument} have different indexes, so their pairing is unclear. "
+                    "Join them in one DataFrame to pair by label, or use .to_numpy() to pair by "
+                    "position."
+                )
+    return columns

@@ -1,0 +1,48 @@
+"""Where the nodes go, and where each x falls along a basis."""
+
+import numpy as np
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.model.columns import MAX_POINTS
+
+
+def continuous_nodes(x: Floats, basis_size: int) -> Floats:
+    """Return the distinct x, with fillers in any cell too wide for α to be constant on it."""
+    distinct = np.unique(x)
+    widest = np.ptp(x) / min(4 * basis_size, max(len(x) / 2, 64))
+    parts = np.maximum(np.ceil(np.diff(distinct) / widest - 0.01), 1)
+    index = np.concatenate([[0], np.cumsum(parts)])
+    return np.unique(np.interp(np.arange(index[-1] + 1), index, distinct))
+
+
+def grid_nodes(x: Floats) -> Floats:
+    """Return the regular grid that the x lie on, including its empty places."""
+    step = np.diff(np.unique(x)).min()
+    count = round(np.ptp(x) / step) + 1
+    if count <= MAX_POINTS:
+        nodes = np.linspace(x[0], x[-1], count)
+        if np.abs(nodes[nearest(nodes, x)] - x).max() < 1e-3 * step:
+            return nodes
+    raise ValueError("grid=True needs evenly spaced x (gaps and ties are fine). Use grid=False.")
+
+
+def nearest(nodes: Floats, x: Floats) -> np.ndarray:
+    """Return the index of the node nearest each x."""
+    right = np.clip(np.searchsorted(nodes, x), 1, len(nodes) - 1)
+    return right - (x - nodes[right - 1] < nodes[right] - x)
+
+
+def position(places: Floats, x: Floats) -> Floats:
+    """Map places to [0, 1], half by their x and half by their rank among the sorted x.
+
+    By x alone a basis is too coarse inside clusters, and by rank alone too coarse in gaps. The
+    rank is read just either side of each place, so that ties and near-ties get the same one.
+    """
+    rank, margin = np.linspace(0, 1, len(x)), 1e-6 * np.ptp(x)
+    ranks = (np.interp(places - margin, x, rank) + np.interp(places + margin, x, rank)) / 2
+    return np.clip(((places - x[0]) / np.ptp(x) + ranks) / 2, 0, 1)
+
+
+def cell_position(midpoints: Floats, x: Floats) -> Floats:
+    """Like `position`, but stretched so that evenly spaced x put their end cells at 0 and 1."""
+    return np.clip((position(midpoints, x) * (len(x) - 1) - 0.5) / (len(x) - 2), 0, 1)

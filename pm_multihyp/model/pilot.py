@@ -1,0 +1,68 @@
+"""A first guess at the noise from differences of the data, before any curve is fitted."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from pm_multihyp.arrays import Floats
+
+# Double precision cannot resolve noise much below this share of the curve's size.
+RESOLUTION = 1e-7
+_NORMAL_QUARTILE = 0.6745
+_LONG_RUN = 5
+_MAX_WINDOWS = 20_000
+
+
+class Pilot(NamedTuple):
+    """The guess, a level the noise cannot be under, and which points say nothing about noise.
+
+    Those are long runs of one value, such as padding or clipping. Left to vote, they would drive
+    the noise to zero.
+    """
+
+    sigma: float
+    floor: float
+    padding: Any
+
+
+def guess_noise(x: Floats, y: Floats, amplitude: float) -> Pilot:
+    """Guess from data sorted by x."""
+    run = np.cumsum(np.diff(y, prepend=np.nan) != 0)
+    in_run = np.bincount(run)[run] >= _LONG_RUN
+    step, sigma = _rounding_step(y), _roughness(x[~in_run], y[~in_run])
+    floor = max(step / np.sqrt(12), RESOLUTION * amplitude)
+    # Coarse rounding makes long runs by itself, and the floor already answers for it.
+    return Pilot(max(sigma, floor), floor, in_run & (sigma > step))
+
+
+def _rounding_step(y: Floats) -> float:
+    """Return the step that the values were rounded to, or zero if there is no sign of one."""
+    gaps = np.diff(np.unique(y))
+    if not 3 <= len(gaps) < len(y) - 1:
+        return 0.0
+    multiples = gaps[gaps < 100 * gaps.min()] / gaps.min()
+    on_lattice = len(multiples) >= 3 and np.abs(multiples - np.round(multiples)).max() < 0.05
+    return float(gaps.min()) if on_lattice else 0.0
+
+
+def _roughness(x: Floats, y: Floats) -> float:
+    """Return the least, over orders 2 to 4, robust size of unit-noise divided differences."""
+    if len(x) < 2:
+        return 0.0
+    group = np.cumsum(np.diff(x, prepend=-np.inf) > 1e-8 * np.ptp(x)) - 1
+    count = np.bincount(group)
+    place, mean = np.bincount(group, x) / count, np.bincount(group, y) / count
+    tied = count[group] > 1
+    scatter = (y - mean[group])[tied] / np.sqrt(1 - 1 / count[group][tied])
+    sizes = []
+    for order in (2, 3, 4):
+        if len(place) <= order or (sizes and len(place) < order + 12):
+            break
+        stride = 1 + len(place) // _MAX_WINDOWS
+        at, value, n = (sliding_window_view(v, order + 1)[::stride] for v in (place, mean, count))
+        apart = (at[:, :, None] - at[:, None, :]) / np.ptp(at, axis=1)[:, None, None]
+        weight = 1 / np.prod(apart + np.eye(order + 1), axis=2)
+        difference = (weight * (value - value[:, :1])).sum(1) / np.sqrt((weight**2 / n).sum(1))
+        sizes.append(np.median(np.abs(np.concatenate([difference, scatter]))))
+    return float(min(sizes, default=0.0) / _NORMAL_QUARTILE)

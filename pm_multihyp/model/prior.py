@@ -1,0 +1,69 @@
+"""The finer choices of the model, gathered in one object."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.basis import Basis, Humps
+from pm_multihyp.checks import check_between, check_choice
+from pm_multihyp.kernel import Boundary
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplinePrior:
+    """The prior that `fit` puts on the curve.
+
+    Parameters
+    ----------
+    basis
+        The functions ψ in log α(x) = Σ uₕ ψₕ(x): one from `pm_multihyp.basis`, or your own as a
+        function from x to a matrix with one column a function, each of size about one. (Times
+        reach it as days or seconds from the first.) The default has one linear B-spline a point,
+        up to 1,024.
+    hyperprior
+        Whether u has a prior. Without one, only ``method="evidence"`` is defined.
+    boundary
+        "wide" is a proper prior that leaves the start of the curve to the data. "pinned" is the
+        paper's: the curve is zero just before the first x. "flat" is improper.
+    grid
+        Whether to use the paper's differences on a regular grid, not the continuous prior.
+    amplitude, noise_scale
+        The size of the curve about zero, and a guess at the noise, in the units of y. They set
+        the units of the priors, and by default come from the data. Give both for a prior that is
+        fixed in advance, as `calibrate` needs to simulate from it.
+
+    Examples
+    --------
+    >>> traditional = mh.SplinePrior(basis=mh.basis.Constant())
+    >>> mh.SplinePrior.paper().basis
+    Humps(size=9, width=0.5)
+    """
+
+    basis: Basis | Callable[[Floats], Any] | None = None
+    hyperprior: bool = True
+    boundary: Boundary = "wide"
+    grid: bool = False
+    amplitude: float | None = None
+    noise_scale: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.basis is None or callable(self.basis)) or isinstance(self.basis, type):
+            raise ValueError(
+                f"basis is a {type(self.basis).__name__}. Use one such as mh.basis.Humps(9), or a "
+                "function from x to a matrix."
+            )
+        check_choice("boundary", self.boundary, get_args(Boundary))
+        for name in ("amplitude", "noise_scale"):
+            if getattr(self, name) is not None:
+                check_between(name, getattr(self, name), 0)
+        if self.basis is None and not self.hyperprior:
+            raise ValueError(
+                "hyperprior=False needs a small basis, such as basis=mh.basis.Humps(9): the "
+                "default has a coefficient for every point."
+            )
+
+    @classmethod
+    def paper(cls, basis: Basis | None = None, *, hyperprior: bool = False) -> "SplinePrior":
+        """Return MacKay and Takeuchi's model: a grid, pinned ends, nine humps, no hyperprior."""
+        return cls(basis=basis or Humps(9), hyperprior=hyperprior, boundary="pinned", grid=True)

@@ -1,0 +1,1 @@
+"""Prediction, plots and storage, on plain records. Knows no optimiser or sampler."""

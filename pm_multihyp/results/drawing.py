@@ -1,0 +1,92 @@
+"""What all the figures share: colours, panels, labels and bands."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.model.intake import Observations
+from pm_multihyp.results.posterior import Posterior
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = {"evidence": "#D55E00", "laplace": "#009E73", "nuts": "#0072B2"}
+SPARE_COLOURS = ["#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+
+_MOST_MARKERS = 20_000
+_MOST_PLACES = 2000
+
+
+def panels(heights: Sequence[float], share_x: bool = True) -> tuple[Figure, list[Axes]]:
+    """Return a figure with a column of panels. A notebook shows it once, as a cell's value."""
+    figure, axes = plt.subplots(
+        len(heights),
+        sharex=share_x,
+        height_ratios=heights,
+        figsize=(8, 0.6 + sum(heights)),
+        layout="constrained",
+        squeeze=False,
+    )
+    for ax in axes.flat:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, list(axes.flat)
+
+
+def plain(text: Any) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics, or as a hidden legend entry."""
+    text = str(text).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def colours_for(methods: Mapping[str, str]) -> dict[str, str]:
+    """Give each label its method's colour, or a spare one if that is taken."""
+    colours: dict[str, str] = {}
+    for turn, (label, method) in enumerate(methods.items()):
+        free = [c for c in (COLOURS[method], *SPARE_COLOURS) if c not in colours.values()]
+        colours[label] = free[0] if free else f"C{turn}"
+    return colours
+
+
+def plot_places(posterior: Posterior, observations: Observations) -> Floats:
+    """Return x that show the curve's detail wherever the data are."""
+    nodes = posterior.design.nodes
+    places = nodes[np.unique(np.linspace(0, len(nodes) - 1, _MOST_PLACES).astype(int))]
+    if not posterior.design.continuous:
+        return places
+    return np.union1d(places, np.linspace(observations.x.min(), observations.x.max(), 400))
+
+
+def plottable(observations: Observations, places: Floats) -> Any:
+    """Return x in the user's type, as far as Matplotlib has an axis for it."""
+    x = observations.axis.from_numbers(places)
+    if x.dtype.kind == "m":
+        return x.dt.total_seconds() / (86_400 if observations.axis.unit == "day" else 1)
+    return x if x.dtype.kind == "M" else x.astype(float)
+
+
+def label_x(ax: Axes, observations: Observations) -> None:
+    """Name the x axis, and keep dates short."""
+    axis = observations.axis
+    is_duration = axis.dtype.startswith("timedelta")
+    ax.set_xlabel(plain(axis.label) + f" ({axis.unit}s)" * is_duration)
+
+
+def draw_data(ax: Axes, observations: Observations) -> None:
+    """Scatter the data, or a sample of very many."""
+    rows = observations.rows
+    if len(rows) > _MOST_MARKERS:
+        rows = np.random.default_rng(0).choice(rows, _MOST_MARKERS, replace=False)
+    size = float(np.clip(50 / np.sqrt(len(rows)), 1, 4))
+    x = plottable(observations, observations.x[rows])
+    with plt.rc_context({"date.converter": "concise"}):
+        ax.plot(x, observations.y[rows], ".", color="0.45", markersize=size, label="data", zorder=1)
+    ax.set_ylabel(plain(observations.y_label))
+
+
+def draw_band(ax: Axes, x: Any, band: Mapping[str, Any], colour: str, label: str = "") -> None:
+    """Draw a mean and its interval."""
+    ax.fill_between(x, band["lower"], band["upper"], color=colour, alpha=0.25, linewidth=0)
+    ax.plot(x, band["mean"], color=colour, linewidth=1.3, label=label)

@@ -1,0 +1,69 @@
+"""An equal mixture of normals at each of many places."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+from scipy.optimize import elementwise
+
+from pm_multihyp.arrays import Floats
+
+
+class Mixture(NamedTuple):
+    """Means and standard deviations, with one row a component and one column a place."""
+
+    means: Floats
+    sds: Floats
+
+    @property
+    def mean(self) -> Floats:
+        """The mean at each place."""
+        return np.asarray(self.means.mean(axis=0))
+
+    @property
+    def sd(self) -> Floats:
+        """The standard deviation at each place."""
+        return np.asarray(np.sqrt(self.means.var(axis=0) + np.mean(self.sds**2, axis=0)))
+
+    @property
+    def share_between(self) -> Floats:
+        """The share of the variance that comes from the components' disagreement."""
+        return np.asarray(self.means.var(axis=0) / self.sd**2)
+
+    def cdf(self, values: Floats, places: Any = slice(None)) -> Floats:
+        """Return the probability of lying under the value at each place."""
+        standard = (values - self.means[:, places]) / self.sds[:, places]
+        return np.asarray(special.ndtr(standard).mean(axis=0))
+
+    def log_density(self, values: Floats) -> Floats:
+        """Return the log density of the value at each place."""
+        terms = -0.5 * ((values - self.means) / self.sds) ** 2 - np.log(self.sds)
+        return np.asarray(special.logsumexp(terms, 0) - np.log(len(terms) * np.sqrt(2 * np.pi)))
+
+    def quantile(self, prob: float) -> Floats:
+        """Return a quantile at each place. It lies between the components' own."""
+        own = self.means + special.ndtri(prob) * self.sds
+        if len(own) == 1:
+            return np.asarray(own[0])
+        mean, sd = self.mean, self.sd
+
+        # On the probit scale the equation is nearly linear, so few steps are needed.
+        def excess(standard: Floats, place: Any) -> Floats:
+            below = self.cdf(mean[place] + sd[place] * standard, place)
+            return np.asarray(special.ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - special.ndtri(prob))
+
+        bracket = (own.min(axis=0) - mean) / sd - 0.1, (own.max(axis=0) - mean) / sd + 0.1
+        tolerances = {"xatol": 1e-7, "fatol": 1e-7}
+        root = elementwise.find_root(excess, bracket, args=(np.arange(len(sd)),), tolerances=tolerances)
+        return np.asarray(mean + sd * root.x)
+
+    def band(self, prob: float) -> dict[str, Floats]:
+        """Return the mean, sd, and the equal-tailed interval that holds ``prob``."""
+        lower, upper = self.quantile((1 - prob) / 2), self.quantile((1 + prob) / 2)
+        return {"mean": self.mean, "sd": self.sd, "lower": lower, "upper": upper}
+
+
+def band_of_draws(draws: Floats, prob: float) -> dict[str, Floats]:
+    """Return the same summaries of draws along the first axis."""
+    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    return {"mean": draws.mean(axis=0), "sd": draws.std(axis=0), "lower": lower, "upper": upper}

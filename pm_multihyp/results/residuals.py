@@ -1,0 +1,76 @@
+"""Check the residuals against those of data simulated from the fitted model.
+
+Smoothing correlates residuals even when the model is right, so textbook limits do not apply.
+"""
+
+import numpy as np
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.kernel import Chain
+from pm_multihyp.results.posterior import Posterior
+
+_WINDOW = 3000
+_REPLICATES = 100
+_MIN_POINTS = 30
+_ALARM = 3.5
+
+
+def check_residuals(posterior: Posterior) -> list[str]:
+    """Return a note for each way in which the noise does not look independent and normal."""
+    chain = _window(posterior.design.chain(posterior.typical))
+    if len(chain.value) < _MIN_POINTS:
+        return []
+    rng, shape = np.random.default_rng(0), (len(chain.width) + 1, len(chain.end_rows))
+    prior = chain._replace(value=chain.value * np.nan, end_log_weight=np.full(shape[1], 50.0))
+    simulated = []
+    for _ in range(_REPLICATES):
+        noise = np.exp(chain.log_sigma) * rng.standard_normal(len(chain.node))
+        value = prior.draw(rng.standard_normal(shape))[chain.node, 0] + noise
+        simulated.append(_statistics(chain._replace(value=value)))
+    *lags, tails = (_statistics(chain) - np.mean(simulated, 0)) / np.std(simulated, 0)
+
+    notes = []
+    if np.max(np.abs(lags)) > _ALARM:
+        notes.append(
+            "The residuals are autocorrelated. If the noise is correlated, the curve follows it "
+            "and the bands are too narrow; averaging neighbouring points before fitting helps."
+        )
+    if tails > _ALARM or _count_lone_excursions(chain) >= 2:
+        notes.append(
+            "The residuals are heavy-tailed. The model assumes normal noise, so it may follow an "
+            "outlier as if it were a narrow peak."
+        )
+    return notes
+
+
+def _window(chain: Chain) -> Chain:
+    """Keep the middle of a long chain."""
+    first = max(len(chain.node) - _WINDOW, 0) // 2
+    kept = slice(first, first + _WINDOW)
+    node = chain.node[kept]
+    cells = slice(node[0], node[-1])
+    return chain._replace(
+        log_alpha=chain.log_alpha[cells],
+        width=chain.width[cells],
+        node=node - node[0],
+        value=chain.value[kept],
+        log_sigma=chain.log_sigma[kept],
+    )
+
+
+def _statistics(chain: Chain) -> Floats:
+    """Return leave-one-out residuals' autocorrelations over three spans of lags, and tail weight."""
+    _, _, mean, variance = chain.moments()
+    z = (chain.value - mean) / np.sqrt(variance)
+    z /= np.sqrt(np.mean(z**2)) or 1.0
+    lags = [np.mean(z[lag:] * z[:-lag]) for lag in range(1, 13)]
+    return np.array([lags[0], sum(lags[1:4]), sum(lags[4:]), -np.mean(np.abs(z))])
+
+
+def _count_lone_excursions(chain: Chain) -> int:
+    """Count single points far from both neighbours. A loose α hides them from the residuals."""
+    y, sigma = chain.value, np.exp(chain.log_sigma)
+    excursion = np.abs(y[1:-1] - np.median([y[:-2], y[1:-1], y[2:]], axis=0))
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(y, 1, mode="edge"), 5)
+    others = np.ptp(around[:, [0, 1, 3, 4]], axis=1)
+    return int(np.sum((excursion > 5 * sigma[1:-1]) & (excursion > 1.5 * others)))
