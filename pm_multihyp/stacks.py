@@ -15,9 +15,9 @@ def as_datatree(trace: Any) -> xr.DataTree:
     return tree
 
 
-def draw_inside(family: Any, size: Any, rng: Any, **parameters: Any) -> tuple[Any, TensorVariable]:
+def standard_normals(size: Any, rng: Any) -> tuple[Any, TensorVariable]:
     """Return the next random state and the draws, for use inside a symbolic random variable."""
     options = {} if PYMC_5 else {"return_next_rng": True}
-    drawn = family.dist(size=size, rng=rng, **parameters, **options)
+    drawn = pm.Normal.dist(size=size, rng=rng, **options)
     next_rng, draws = drawn.owner.outputs if PYMC_5 else drawn
     return next_rng, draws

@@ -7,7 +7,6 @@ from math import comb
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
@@ -18,7 +17,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pm_multihyp.distributions.ops import SplineDraw, SplineEvidence
-from pm_multihyp.stacks import draw_inside
+from pm_multihyp.stacks import standard_normals
 
 
 class SplineRV(SymbolicRandomVariable):
@@ -39,8 +38,8 @@ class SplineRV(SymbolicRandomVariable):
         rng, size, log_alpha, width, end_rows, end_log_weight, node, mean, log_sigma = inner
         if rv_size_is_none(size):
             size = implicit_size_from_params(*inner[2:], ndims_params=(1, 1, 2, 1, 1, 1, 1))
-        rng, normals = draw_inside(pm.Normal, (*size, width.shape[0] + 1, end_rows.shape[0]), rng)
-        rng, noise = draw_inside(pm.Normal, (*size, node.shape[0]), rng)
+        rng, normals = standard_normals((*size, width.shape[0] + 1, end_rows.shape[0]), rng)
+        rng, noise = standard_normals((*size, node.shape[0]), rng)
         nothing = pt.zeros(0)
         chain = log_alpha, width, end_rows, end_log_weight, nothing, nothing, nothing
         states = SplineDraw.apply(*chain, normals, continuous=cls.continuous)

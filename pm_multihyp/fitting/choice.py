@@ -37,7 +37,10 @@ def choose(design: Design, order: int | str, noise: str, report: Report) -> Mode
     if design.noise == "known" or noise == "constant":
         return best
     rival = varying(best)
-    if noise == "auto" and rival.log_integral < best.log_integral + _VARYING_THRESHOLD:
+    if (
+        noise == "auto"
+        and rival.normal.log_integral < best.normal.log_integral + _VARYING_THRESHOLD
+    ):
         return best
     return _best_predictor([rival if mode is best else varying(mode) for mode in modes])
 

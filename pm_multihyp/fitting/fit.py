@@ -33,7 +33,7 @@ def fit(
     order: int | Literal["auto"] = "auto",
     sigma: Any = None,
     noise: Literal["auto", "constant", "varying"] = "auto",
-    prior: SplinePrior | None = None,
+    prior: SplinePrior = SplinePrior(),
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
@@ -66,8 +66,8 @@ def fit(
     prior
         The basis, hyperprior and boundary; see `SplinePrior`.
     draws, tune, chains, target_accept
-        As in ``pm.sample``. By default the chains are made as long as convergence needs, from 500
-        up to 16,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
+        As in ``pm.sample``. By default the chains are made as long as convergence needs, from 1,000
+        up to 12,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
     random_seed
         Anything that ``numpy.random.default_rng`` takes.
     progressbar
@@ -94,7 +94,6 @@ def fit(
     >>> list(ml2.predict([0.3, 0.5]).columns)
     ['x', 'mean', 'sd', 'lower', 'upper']
     """
-    prior = SplinePrior() if prior is None else prior
     options = Options(method, order, noise, prior, draws, tune, chains, target_accept)
     result = fit_observations(read(x, y, sigma, data), options, random_seed, progressbar)
     if not result.converged:

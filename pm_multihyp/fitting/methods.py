@@ -14,8 +14,8 @@ from pm_multihyp.progress import Report
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.trace import MAX_DIVERGING, MIN_ESS, build_trace, diagnose
 
-DEFAULT_DRAWS = 500
-_MOST_DEFAULT_DRAWS = 16_000
+DEFAULT_DRAWS = 1000
+_MOST_DEFAULT_DRAWS = 12_000
 _MOST_KEPT = 1000
 _LAPLACE_DRAWS = 250
 _SMALL_STEP = 1e-4
@@ -50,7 +50,7 @@ def spread(mode: Mode, options: Options, rng: np.random.Generator) -> Outcome:
     stats = xr.Dataset({"lp": (("chain", "draw"), -np.sum(kept**2, axis=1)[None] / 2)})
     checks = {"pareto_k": normal.pareto_k(density, whites)}
     posterior = Posterior(mode.design, samples, mode.point)
-    return Outcome(posterior, stats, mode.log_integral, checks, _faults(mode))
+    return Outcome(posterior, stats, mode.normal.log_integral, checks, _faults(mode))
 
 
 def sample(
@@ -61,26 +61,33 @@ def sample(
     report: Report,
 ) -> Outcome:
     """NUTS. Unless ``draws`` was given, a run that has not converged is redone at greater length."""
-    log_evidence = mode.log_integral
+    log_evidence = mode.normal.log_integral
     settings = nuts.Settings(
-        options.draws or DEFAULT_DRAWS, options.tune or 150, options.chains, options.target_accept or 0.9
+        options.draws or DEFAULT_DRAWS,
+        options.tune or 150,
+        options.chains,
+        options.target_accept or 0.9,
     )
+    # On small problems, threads lose more in taking turns at the interpreter than they gain.
+    threaded = len(mode.design.nodes) * (mode.design.order + 2) > 1500
     while True:
         report(description=f"Sampling {settings.chains} chains of {settings.draws:,} draws")
-        flats, stats = nuts.sample(mode.density, mode.normal, settings, rng, report)
+        flats, stats = nuts.sample(mode.density, mode.normal, settings, threaded, rng, report)
         diverging = float(stats["diverging"].mean())
         kept = slice(None, None, 1 if options.draws else -(-settings.draws // _MOST_KEPT))
         samples, plugged_in = mode.density.describe(flats[:, kept])
         stats = stats.isel(draw=kept).assign(log_evidence=(("chain", "draw"), plugged_in))
         posterior = Posterior(mode.design, samples)
         report(description="Drawing the curve", total=None)
-        trace = build_trace(observations, posterior, stats, settings.draws, int(rng.integers(2**63)))
+        trace = build_trace(
+            observations, posterior, stats, settings.draws, int(rng.integers(2**63))
+        )
         found = diagnose(trace)._replace(diverging=diverging)
         if options.draws or not found.faults or settings.draws >= _MOST_DEFAULT_DRAWS:
             return Outcome(posterior, stats, log_evidence, found._asdict(), found.faults, trace)
 
         # Aim well past the least ESS, since R-hat is still noisy there.
-        growth = np.clip(2 * MIN_ESS / found.ess, 2, 6)
+        growth = np.clip(2 * MIN_ESS / found.ess, 2, 8)
         accept = settings.target_accept
         if not options.target_accept and diverging >= MAX_DIVERGING / 2:
             accept = 1 - (1 - accept) / 3

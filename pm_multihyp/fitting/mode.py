@@ -8,7 +8,6 @@ import numpy as np
 
 from pm_multihyp.inference.climb import climb
 from pm_multihyp.inference.density import Density, Point, Program
-from pm_multihyp.distributions.wander import LAPLACE_EXCESS
 from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.model.design import Design
 from pm_multihyp.model.graph import Structure, build_model, model_data
@@ -18,7 +17,13 @@ _MAX_ROUNDS = 40
 _SETTLED = 0.01
 # Per variable: a typical uncertainty, and how far one climb may go before the stand-ins are stale.
 _UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
-_REACH = {"log_scale": 0.7, "log_range": 1.5, "noise_log_scale": 0.7, "noise_log_range": 1.5}
+_REACH = {
+    "local_log_scale": 1.5,
+    "log_scale": 0.7,
+    "log_range": 1.5,
+    "noise_log_scale": 0.7,
+    "noise_log_range": 1.5,
+}
 # Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
 _FLAT_REACH = 40.0
 
@@ -52,12 +57,9 @@ class Mode:
     def normal(self) -> Normal:
         """Laplace's approximation, in which preconditioned coefficients are standard."""
         wandering = [f"{prefix}u" for prefix in Structure.of(self.design).fields]
-        return Normal.at_mode(self.density, ~self.density.entries_of(wandering))
-
-    @property
-    def log_integral(self) -> float:
-        """The log evidence with the hyperparameters integrated out by that approximation."""
-        return self.normal.log_integral - LAPLACE_EXCESS * np.count_nonzero(~self.normal.coupled)
+        return Normal.at_mode(
+            self.density, ~self.density.entries_of([*wandering, "local_log_scale"])
+        )
 
     @cached_property
     def held_out(self) -> float:
@@ -86,6 +88,7 @@ def _one_alpha(design: Design) -> Point:
     point: dict[str, Any] = {
         "log_scale": np.log(2.0),
         "log_range": -3.0,
+        "local_log_scale": np.zeros_like(constant),
         "noise_level": 0.0,
         "noise_log_scale": np.log(0.5),
         "noise_log_range": -1.0,
@@ -118,7 +121,9 @@ def _settle(design: Design, data: dict[str, Any], point: Point) -> Mode:
             steps=60 if fields else 2000,
         )
         point = density.describe(summit.position)[0]
-        moved = (summit.position - density.start)[~density.entries_of(["u", "noise_u"])]
+        moved = (summit.position - density.start)[
+            ~density.entries_of(["u", "noise_u", "local_log_scale"])
+        ]
         settled = not fields or np.abs(moved).max() < _SETTLED
         if settled and (summit.converged or not fields):
             break

@@ -136,7 +136,9 @@ class Fit:
         """Return mean, sd, lower and upper of the area ``between`` two x (default: all the data)."""
         return answers.integral(self.record, between, prob)
 
-    def peak(self, between: Any = None, *, prob: float = 0.95, lowest: bool = False) -> pd.DataFrame:
+    def peak(
+        self, between: Any = None, *, prob: float = 0.95, lowest: bool = False
+    ) -> pd.DataFrame:
         """Return median, lower and upper of the x and height of the highest (or lowest) point."""
         return answers.peak(self.record, between, prob, lowest)
 

@@ -58,12 +58,16 @@ class Program:
             stop = start + (pt.prod(shape) if shape else 1)
             piece = flat[start:stop].reshape(shape) if shape else flat[start]
             pieces[value], start, axis = piece, stop, axis + value.ndim
-        outputs = rewrite_graph(self._replace(outputs, pieces), include=["canonicalize", "stabilize"])
+        outputs = rewrite_graph(
+            self._replace(outputs, pieces), include=["canonicalize", "stabilize"]
+        )
         outputs.insert(1, pt.grad(outputs[0], flat))
         function = pm.compile(
             [flat, sizes, *self.data.values()],
             outputs,
-            mode="NUMBA" if self._native else Mode("py", "fast_run").excluding("fusion", "cxx_only"),
+            mode="NUMBA"
+            if self._native
+            else Mode("py", "fast_run").excluding("fusion", "cxx_only"),
             on_unused_input="ignore",
             trust_input=True,
         )

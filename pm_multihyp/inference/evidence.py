@@ -197,7 +197,9 @@ def _climb_integrated(density: Density, start: Floats, inner: Any) -> Summit:
             best, latest = summit, summit.position
         return -summit.value
 
-    result = optimize.minimize(loss, start[~inner], method="COBYQA", options={"final_tr_radius": 1e-3})
+    result = optimize.minimize(
+        loss, start[~inner], method="COBYQA", options={"final_tr_radius": 1e-3}
+    )
     return best._replace(converged=best.converged and result.success)
 
 

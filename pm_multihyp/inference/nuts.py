@@ -25,7 +25,12 @@ class Settings(NamedTuple):
 
 
 def sample(
-    density: Density, normal: Normal, settings: Settings, rng: np.random.Generator, report: Report
+    density: Density,
+    normal: Normal,
+    settings: Settings,
+    threaded: bool,
+    rng: np.random.Generator,
+    report: Report,
 ) -> tuple[Floats, xr.Dataset]:
     """Return flat draws, (chain, draw, entry), and the sampler's statistics.
 
@@ -52,7 +57,7 @@ def sample(
     sampler = nutpie.sample(
         target,
         **settings._asdict(),
-        cores=min(settings.chains, joblib.cpu_count()),
+        cores=min(settings.chains, joblib.cpu_count()) if threaded else 1,
         seed=int(rng.integers(2**63)),
         save_warmup=False,
         progress_bar=False,

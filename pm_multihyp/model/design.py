@@ -86,7 +86,9 @@ class Design:
         if self.noise == "known":
             count, total = np.bincount(self.node), np.bincount(self.node, np.log(self.fixed_sigma))
             return np.interp(self.nodes, self.nodes[count > 0], total[count > 0] / count[count > 0])
-        field = self.noise_psi @ point["noise_u"] if self.noise == "varying" else point["noise_level"]
+        field = (
+            self.noise_psi @ point["noise_u"] if self.noise == "varying" else point["noise_level"]
+        )
         log_sigma = above_floor(field + np.log(self.pilot), np.log(self.floor), np)
         return np.broadcast_to(log_sigma, self.nodes.shape)
 

@@ -19,7 +19,7 @@ from pm_multihyp.kernel import Layout
 from pm_multihyp.model.design import Design, above_floor
 
 # Mean and sd of the normal priors on (log scale, log range), by the prefix of a field's names.
-WANDER_PRIORS = {"": ((1.3, 1.0), (-1.5, 2.0)), "noise_": ((-0.7, 0.8), (-0.5, 1.0))}
+_WANDER_PRIORS = {"": ((0.8, 1.0), (-1.5, 2.0)), "noise_": ((-0.5, 0.8), (-0.5, 1.0))}
 
 
 class Structure(NamedTuple):
@@ -93,15 +93,20 @@ def build_model(structure: Structure, data: dict[str, Any]) -> pm.Model:
 def _field_data(prefix: str, psi: sparse.csr_array) -> dict[str, Any]:
     entries, zeros = psi.tocoo(), np.zeros(psi.shape[1])
     data = {"psi": entries.data, "psi_row": entries.row, "psi_column": entries.col}
-    return {prefix + name: value for name, value in (data | {"precision": zeros, "pull": zeros}).items()}
+    return {
+        prefix + name: value for name, value in (data | {"precision": zeros, "pull": zeros}).items()
+    }
 
 
 def _wander(prefix: str, level: TensorVariable, given: dict[str, Any]) -> TensorVariable:
-    scale_prior, range_prior = WANDER_PRIORS[prefix]
+    scale_prior, range_prior = _WANDER_PRIORS[prefix]
     log_scale = pm.Normal(f"{prefix}log_scale", *scale_prior)
     log_range = pm.Normal(f"{prefix}log_range", *range_prior)
     precision, pull = given[f"{prefix}precision"], given[f"{prefix}pull"]
-    return Wander(f"{prefix}u", level, log_scale, log_range, precision, pull)
+    # Giving each step its own scale makes log α heavy-tailed. The noise is kept light-tailed, so
+    # that it cannot rise to explain a narrow peak.
+    local = pt.zeros_like(pull) if prefix else pm.Normal("local_log_scale", shape=pull.shape)
+    return Wander(f"{prefix}u", level, log_scale + local, log_range, precision, pull)
 
 
 def _expand(prefix: str, u: TensorVariable, base: Any, given: dict[str, Any]) -> TensorVariable:

@@ -61,7 +61,7 @@ def read(x: Any, y: Any, sigma: Any, data: Any) -> Observations:
         sigma = float(sigma)
     if sigma is None or isinstance(sigma, Real):
         del given["sigma"]
-    columns = _line_up({name: (value, look_up(name, value, data)) for name, value in given.items()})
+    columns = line_up(given, data)
 
     columns["x"] = tidy(columns["x"])
     axis = Axis.of(columns["x"])
@@ -96,12 +96,12 @@ def read_query(x: Any, axis: Axis, argument: str = "x") -> tuple[pd.Series, Floa
     return series.reset_index(drop=True), numbers
 
 
-def _line_up(given: dict[str, tuple[Any, Any]]) -> dict[str, pd.Series]:
-    """Make sure that the columns can be paired by position."""
+def line_up(given: dict[str, Any], data: Any) -> dict[str, pd.Series]:
+    """Fetch each argument's column, and make sure that the columns can be paired by position."""
     columns, indexes = {}, {}
-    for argument, (name, values) in given.items():
-        series, labelled = as_series(argument, values)
-        columns[argument] = series.rename(name) if isinstance(name, str) else series
+    for argument, value in given.items():
+        series, labelled = as_series(argument, look_up(argument, value, data))
+        columns[argument] = series.rename(value) if isinstance(value, str) else series
         if len(series) != len(columns["x"]):
             raise ValueError(
                 f"x has {len(columns['x'])} values but {argument} has {len(series)}. "

@@ -61,7 +61,9 @@ def local(record: Record, name: str, x: Any, prob: float) -> pd.DataFrame:
     check_between("prob", prob, 0, 1)
     posterior, (given, places, _) = record.posterior, _places(record, x)
     values = getattr(posterior, name)
-    band = posterior.in_pieces(lambda piece: band_of_draws(values(places[piece]), prob), len(places))
+    band = posterior.in_pieces(
+        lambda piece: band_of_draws(values(places[piece]), prob), len(places)
+    )
     return pd.DataFrame({"x": given, **band})
 
 

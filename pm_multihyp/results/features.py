@@ -69,7 +69,9 @@ def peak_draws(posterior: Posterior, low: float, high: float, sign: float) -> Fl
             left = top - int(sign * states[top, 1] < 0)
             if 0 <= left < len(grid) - 1 and states[left, 1] * states[left + 1, 1] < 0:
                 position = _zero_between(grid, states[:, 1], left)
-        height = states[top, 0] + (position - grid[top]) * states[top, min(1, states.shape[1] - 1)] / 2
+        height = (
+            states[top, 0] + (position - grid[top]) * states[top, min(1, states.shape[1] - 1)] / 2
+        )
         found.append((position, height))
     return np.array(found)
 

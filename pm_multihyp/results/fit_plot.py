@@ -17,7 +17,11 @@ _MOST_FUNCTIONS = 33
 def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
     """See `Fit.plot`."""
     check_between("prob", prob, 0, 1)
-    observations, posterior, colour = record.observations, record.posterior, drawing.COLOURS[record.method]
+    observations, posterior, colour = (
+        record.observations,
+        record.posterior,
+        drawing.COLOURS[record.method],
+    )
     places = drawing.plot_places(posterior, observations)
     x = drawing.plottable(observations, places)
     locals_: dict[str, Any] = {"log α": posterior.log_alpha}
@@ -26,7 +30,9 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
     axes = [ax] if ax else drawing.panels([3.2, *[1.2] * len(locals_), 0.8])[1]
 
     drawing.draw_data(axes[0], observations)
-    label = f"{METHOD_NAMES[record.method]}, {100 * prob:g}% band" + " (not converged)" * bool(record.faults)
+    label = f"{METHOD_NAMES[record.method]}, {100 * prob:g}% band" + " (not converged)" * bool(
+        record.faults
+    )
     drawing.draw_band(axes[0], x, posterior.mixture(places).band(prob), colour, label)
     axes[0].legend(frameon=False)
     if ax is None:

@@ -50,11 +50,15 @@ class Mixture(NamedTuple):
         # On the probit scale the equation is nearly linear, so few steps are needed.
         def excess(standard: Floats, place: Any) -> Floats:
             below = self.cdf(mean[place] + sd[place] * standard, place)
-            return np.asarray(special.ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - special.ndtri(prob))
+            return np.asarray(
+                special.ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - special.ndtri(prob)
+            )
 
         bracket = (own.min(axis=0) - mean) / sd - 0.1, (own.max(axis=0) - mean) / sd + 0.1
         tolerances = {"xatol": 1e-7, "fatol": 1e-7}
-        root = elementwise.find_root(excess, bracket, args=(np.arange(len(sd)),), tolerances=tolerances)
+        root = elementwise.find_root(
+            excess, bracket, args=(np.arange(len(sd)),), tolerances=tolerances
+        )
         return np.asarray(mean + sd * root.x)
 
     def band(self, prob: float) -> dict[str, Floats]:

@@ -72,7 +72,10 @@ class Posterior:
         if self.mode:
             mean, variance = moments(self.mode)
             shifts = np.array([self.shift(p, query)[query.place, derivative] for p in self.points])
-            means, variances = mean + shifts - shifts.mean(0), np.broadcast_to(variance, shifts.shape)
+            means, variances = (
+                mean + shifts - shifts.mean(0),
+                np.broadcast_to(variance, shifts.shape),
+            )
         else:
             means, variances = np.moveaxis(np.array([moments(p) for p in self.points]), 1, 0)
         if noise is not None:
@@ -85,7 +88,9 @@ class Posterior:
         pieces = [summarise(slice(start, start + size)) for start in range(0, max(count, 1), size)]
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
-    def draws(self, x: Floats, count: int, rng: np.random.Generator) -> Iterator[tuple[Floats, Point]]:
+    def draws(
+        self, x: Floats, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Floats, Point]]:
         """Yield joint draws of the curve and its derivatives, (x, order), and the point behind each."""
         query = Query(self.design, x)
         for index in np.resize(rng.permutation(len(self.points)), count):

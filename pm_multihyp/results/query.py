@@ -37,7 +37,9 @@ class Query:
     def extend(self, chain: Chain) -> Chain:
         """Add the new nodes to one of the design's chains. Split cells keep their α."""
         log_alpha, anchor = chain.log_alpha[self._cell], int(self._moved[0])
-        return chain._replace(log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor)
+        return chain._replace(
+            log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor
+        )
 
 
 def cell_of(nodes: Floats, x: Floats) -> np.ndarray:

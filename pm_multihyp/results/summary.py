@@ -31,7 +31,9 @@ class Summary:
         return "\n\n".join(part for part in (self.title, facts, table, notes) if part)
 
     def _repr_html_(self) -> str:
-        facts = pd.Series(self.facts, dtype=str).to_frame().to_html(header=False) if self.facts else ""
+        facts = (
+            pd.Series(self.facts, dtype=str).to_frame().to_html(header=False) if self.facts else ""
+        )
         table = "" if self.table.empty else self._shown.to_html()
         notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
         # These classes keep Jupyter from reading a $ in a name as mathematics.
@@ -44,7 +46,9 @@ class Summary:
 
 
 def _figure(number: float) -> str:
-    return "" if np.isnan(number) else f"{number:.1f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}"
+    return (
+        "" if np.isnan(number) else f"{number:.1f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}"
+    )
 
 
 def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary:
@@ -57,7 +61,8 @@ def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary
     facts = {
         "points": points,
         "order": f"{design.order}" + " (chosen by leave-one-out prediction)" * order_chosen,
-        "noise": design.noise + " (chosen by evidence)" * (noise_chosen and design.noise != "known"),
+        "noise": design.noise
+        + " (chosen by evidence)" * (noise_chosen and design.noise != "known"),
         "basis size": f"{design.psi.shape[1]:,}",
         "effective parameters γ": f"{posterior.effective_parameters:.1f}",
         "log evidence": f"{record.log_evidence:.1f} ({evidence})",

@@ -1,0 +1,1 @@
+"""Work that uses fits, however they were made."""

@@ -1,0 +1,199 @@
+"""Fit many simulated data sets by several methods, and see whose bands hold the truth."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+from scipy import stats
+
+from pm_multihyp.checks import ConvergenceWarning, check_between, check_choice, check_count
+from pm_multihyp.fitting.fit import fit
+from pm_multihyp.fitting.options import METHODS
+from pm_multihyp.model.intake import Observations, read
+from pm_multihyp.results import drawing
+from pm_multihyp.results.record import METHOD_NAMES
+from pm_multihyp.results.summary import Summary
+from pm_multihyp.studies.parallel import run_all
+from pm_multihyp.studies.scores import read_truth, score
+from pm_multihyp.studies.simulate import Replicate, from_prior
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration(Summary):
+    """The result of `calibrate`. It prints as a table.
+
+    Attributes
+    ----------
+    table
+        One column a method. Standard errors come from the scatter between replicates.
+    results
+        By method, replicate and point: ``squared_error``, ``covered``, ``width``,
+        ``interval_score``, ``chi2``, and ``rank``, the posterior probability below the truth. By
+        method and replicate: ``converged``, ``seconds``, ``order`` and, for data from the prior,
+        the rank of each scalar hyperparameter.
+    """
+
+    results: xr.Dataset
+    observations: Observations
+    methods: dict[str, str]
+    prob: float
+
+    def uniformity(self) -> pd.DataFrame:
+        """Test that ranks are uniform, as they are for exact inference on data from the prior.
+
+        Returns Kolmogorov-Smirnov p-values for each scalar hyperparameter and for the curve at
+        five x. This is simulation-based calibration.
+        """
+        ranks = {str(k): v for k, v in self.results.items() if str(k).startswith("rank_")}
+        for point in np.linspace(0, self.results.sizes["point"] - 1, 5).astype(int):
+            ranks[f"rank_curve[{point}]"] = self.results["rank"].isel(point=point)
+        tests = {k[5:]: stats.kstest(v, "uniform", axis=1).pvalue for k, v in ranks.items()}
+        return pd.DataFrame(tests, index=list(self.methods)).T
+
+    def plot(self) -> Figure:
+        """Plot coverage and RMSE along x, and coverage against the nominal level."""
+        figure, (along, error, levels) = drawing.panels([2, 1.6, 2.2], share_x=False)
+        order, nominal = np.argsort(self.observations.x), np.linspace(0.05, 0.99, 48)
+        x = drawing.plottable(self.observations, self.observations.x[order])
+        for label, colour in drawing.colours_for(self.methods).items():
+            results = self.results.sel(method=label).isel(point=order)
+            central = np.abs(2 * results["rank"].to_numpy() - 1)
+            excess = np.array([(central <= level).mean(axis=1) - level for level in nominal]).T
+            coverage = _with_errors(results["covered"].to_numpy())
+            drawing.draw_band(along, x, coverage, colour, drawing.plain(label))
+            error.plot(x, np.sqrt(results["squared_error"].mean("replicate")), color=colour)
+            drawing.draw_band(levels, nominal, _with_errors(excess), colour)
+        along.axhline(self.prob, color="k", linestyle="--", linewidth=0.9, label="nominal")
+        along.set_ylabel(f"coverage of {100 * self.prob:g}% band\n(± 1 standard error)")
+        along.legend(frameon=False)
+        error.set_ylabel("RMSE")
+        levels.axhline(0, color="k", linestyle="--", linewidth=0.9)
+        levels.set(xlabel="nominal level", ylabel="coverage − nominal,\nover all x")
+        for ax in (along, error):
+            drawing.label_x(ax, self.observations)
+        return figure
+
+
+def calibrate(
+    x: Any,
+    truth: Any = None,
+    sigma: Any = None,
+    *,
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("evidence", "laplace", "nuts"),
+    replicates: int = 20,
+    prob: float = 0.95,
+    n_jobs: int = -1,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    **options: Any,
+) -> Calibration:
+    """Measure each method's accuracy and coverage over simulated data sets.
+
+    Parameters
+    ----------
+    x
+        Where the data lie.
+    truth
+        The true curve, as values at x or as a function of x. With None, each data set comes from
+        the prior, and ``order``, ``noise`` and the prior's scales must be fixed in ``options``.
+    sigma
+        The noise's sd, one number or one a point. With a truth, the fits are not told it, unless
+        a method's options hold ``sigma``. Without one, it is known to them.
+    methods
+        Names of methods, or a dict from label to the options of `fit` that differ.
+    replicates
+        The number of data sets. All methods see the same ones.
+    prob
+        The probability in each band.
+    n_jobs
+        joblib's number of workers; -1 uses every core.
+    random_seed, progressbar
+        As for `fit`.
+    **options
+        Options of `fit` for all methods.
+
+    Examples
+    --------
+    >>> spike = mh.datasets.load("spike")
+    >>> study = mh.calibrate(spike.x, spike.truth, spike.sigma, methods=["evidence"], n_jobs=1)
+    >>> bool(0.8 < study.table.loc["coverage", "ML-II"] < 1)
+    True
+    """
+    check_count("replicates", replicates, 2)
+    check_between("prob", prob, 0, 1)
+    if not isinstance(methods, Mapping):
+        names = [methods] if isinstance(methods, str) else methods
+        for name in names:
+            check_choice("methods", name, METHODS)
+        methods = {METHOD_NAMES[name]: {"method": name} for name in names}
+    observations, rng = read(x, np.zeros(len(x)), sigma, None), np.random.default_rng(random_seed)
+    x = observations.given_x
+    if truth is None:
+        data = from_prior(x, sigma, options, replicates, rng)
+        options |= {"sigma": sigma}
+    elif observations.sigma is None:
+        raise ValueError("sigma is missing. Give the sd of the noise to add to the truth.")
+    else:
+        truth = read_truth(truth, x)
+        data = [
+            Replicate(rng.normal(truth, observations.sigma), truth, {}) for _ in range(replicates)
+        ]
+
+    seeds = rng.integers(2**63, size=replicates)
+    tasks = [
+        (x, replicate, prob, {"random_seed": seed, **options, **own})
+        for own in methods.values()
+        for replicate, seed in zip(data, seeds, strict=True)
+    ]
+    found = run_all(_assess, tasks, n_jobs, progressbar)
+    by_method = [
+        xr.concat(found[start : start + replicates], "replicate", data_vars="all")
+        for start in range(0, len(found), replicates)
+    ]
+    results = xr.concat(by_method, pd.Index(list(methods), name="method"), data_vars="all")
+    table = pd.DataFrame({label: _tabulate(results.sel(method=label)) for label in methods})
+    kinds = {label: {**options, **own}.get("method", "nuts") for label, own in methods.items()}
+    title = f"{100 * prob:g}% bands over {replicates} simulated data sets"
+    return Calibration(title, {}, table, [], results, observations, kinds, prob)
+
+
+def _assess(x: Any, replicate: Replicate, prob: float, options: dict[str, Any]) -> xr.Dataset:
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = fit(x, replicate.y, progressbar=False, **options)
+    posterior = result.record.posterior
+    mixture = posterior.mixture(result.record.observations.x)
+    pointwise = score(mixture.band(prob), replicate.truth, prob)
+    pointwise["rank"] = mixture.cdf(replicate.truth)
+    overall = {
+        "converged": result.converged,
+        "seconds": result.record.seconds,
+        "order": result.order,
+    }
+    for name in replicate.scalars.keys() & posterior.samples.keys():
+        overall[f"rank_{name}"] = np.mean(posterior.samples[name] < replicate.scalars[name])
+    return xr.Dataset({name: ("point", values) for name, values in pointwise.items()} | overall)
+
+
+def _with_errors(values: np.ndarray) -> dict[str, Any]:
+    """Average over replicates, which are the first axis, with one standard error either side."""
+    mean, error = values.mean(axis=0), stats.sem(values, axis=0)
+    return {"mean": mean, "lower": mean - error, "upper": mean + error}
+
+
+def _tabulate(results: xr.Dataset) -> dict[str, float]:
+    means = results.mean("point")
+    figures = {
+        "RMSE": np.sqrt(means["squared_error"]),
+        "coverage": means["covered"],
+        "width": means["width"],
+        "interval score": means["interval_score"],
+    }
+    column = {}
+    for name, values in figures.items():
+        column |= {name: float(values.mean()), f"{name}, standard error": stats.sem(values)}
+    return column | {name: float(results[name].mean()) for name in ("converged", "seconds")}

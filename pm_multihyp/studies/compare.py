@@ -1,0 +1,190 @@
+"""Set fits of the same data side by side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.checks import check_between, check_count
+from pm_multihyp.fitting.fit import fit_observations
+from pm_multihyp.fitting.result import Fit
+from pm_multihyp.results import drawing
+from pm_multihyp.results.summary import Summary
+from pm_multihyp.studies.parallel import run_all
+from pm_multihyp.studies.scores import read_truth, score
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Summary):
+    """The result of `compare`. It prints as a table.
+
+    Attributes
+    ----------
+    table
+        One column a fit.
+    along_x
+        For each fit, at each of the data's x: the band, its ``width``, the ``width_ratio`` to the
+        reference fit's, and the ``hyperparameter_share`` of the variance.
+    """
+
+    fits: dict[str, Fit]
+    along_x: dict[str, pd.DataFrame]
+    reference: str
+    truth: Floats | None
+
+    def plot(self) -> Figure:
+        """Plot the bands, their widths and ratio, and the hyperparameters' share of the variance."""
+        observations = self.fits[self.reference].record.observations
+        rows = np.argsort(observations.x)[:: 1 + len(observations.x) // 5000]
+        x = drawing.plottable(observations, observations.x[rows])
+        colours = drawing.colours_for({label: fit.method for label, fit in self.fits.items()})
+        figure, (top, *panels) = drawing.panels([3, 1.2, 1.2, 1.2])
+        drawing.draw_data(top, observations)
+        if self.truth is not None:
+            top.plot(x, self.truth[rows], "k--", linewidth=0.9, label="truth", zorder=3)
+        titles = {
+            "width": "band width",
+            "width_ratio": f"width ÷\n{drawing.plain(self.reference)}'s",
+            "hyperparameter_share": "variance from\nhyperparameters",
+        }
+        for label, table in self.along_x.items():
+            drawing.draw_band(top, x, table.iloc[rows], colours[label], drawing.plain(label))
+            for panel, (column, title) in zip(panels, titles.items(), strict=True):
+                panel.plot(x, table[column].iloc[rows], color=colours[label], linewidth=1.2)
+                panel.set_ylabel(title)
+        panels[0].set_ylim(bottom=0)
+        panels[-1].yaxis.set_major_formatter("{x:.0%}")
+        top.legend(frameon=False)
+        drawing.label_x(panels[-1], observations)
+        return figure
+
+
+def compare(
+    fits: Mapping[str, Fit],
+    truth: Any = None,
+    *,
+    prob: float = 0.95,
+    cv: int | None = None,
+    random_seed: Any = 0,
+    progressbar: bool = True,
+) -> Comparison:
+    """Compare fits of the same data, such as ML-II's and NUTS's.
+
+    Widths are divided by those of the last NUTS fit, or else of the last fit.
+
+    Parameters
+    ----------
+    fits
+        The fits, by label.
+    truth
+        The true curve, as values at the data's x or as a function of x. It adds the RMSE, the
+        coverage, and χ² = Σ (error / sd)², which should be about the number of points.
+    prob
+        The probability in each band.
+    cv
+        A number of folds. Each method is refitted without each fold, and scored by the mean log
+        density of the points it did not see. Folds take every ``cv``-th point along x.
+    random_seed, progressbar
+        For those refits.
+
+    Examples
+    --------
+    >>> spike = mh.datasets.load("spike")
+    >>> fits = {m: mh.fit(spike.x, spike.y, method=m) for m in ("evidence", "laplace")}
+    >>> bool(mh.compare(fits).table.loc["width ratio, mean", "evidence"] < 1)
+    True
+    """
+    check_between("prob", prob, 0, 1)
+    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
+        raise ValueError('fits must be a dict of fits, such as {"ML-II": ml2, "NUTS": full}.')
+    reference = max(reversed(list(fits)), key=lambda label: fits[label].method == "nuts")
+    data = fits[reference].record.observations
+    for label, fit in fits.items():
+        own = fit.record.observations
+        if not np.array_equal([own.x, own.y], [data.x, data.y], equal_nan=True):
+            raise ValueError(f"fits {label!r} and {reference!r} have different data. Fit the same.")
+    if cv is not None:
+        check_count("cv", cv, 2, len(data.rows))
+    if truth is not None:
+        truth = read_truth(truth, data.given_x)
+
+    along_x = {label: _along_x(fit, prob) for label, fit in fits.items()}
+    columns = {}
+    for label, table in along_x.items():
+        table["width_ratio"] = table["width"] / along_x[reference]["width"]
+        columns[label] = _describe(fits[label], table, truth, prob)
+        if cv is not None:
+            held_out = _cross_validate(fits[label], cv, random_seed, progressbar)
+            columns[label]["cross-validated log density"] = held_out.mean()
+    title = f"{100 * prob:g}% bands for {data.y_label}, against those of {reference}"
+    table = pd.DataFrame(columns)
+    return Comparison(title, {}, table, _notes(fits), dict(fits), along_x, reference, truth)
+
+
+def _along_x(fit: Fit, prob: float) -> pd.DataFrame:
+    posterior, data = fit.record.posterior, fit.record.observations
+
+    def summarise(piece: slice) -> dict[str, Floats]:
+        mixture = posterior.mixture(data.x[piece])
+        return mixture.band(prob) | {"hyperparameter_share": mixture.share_between}
+
+    table = pd.DataFrame({"x": data.given_x, **posterior.in_pieces(summarise, len(data.x))})
+    return table.assign(width=table["upper"] - table["lower"])
+
+
+def _describe(fit: Fit, table: pd.DataFrame, truth: Floats | None, prob: float) -> dict[str, float]:
+    column = {
+        "width, mean": table["width"].mean(),
+        "width ratio, mean": table["width_ratio"].mean(),
+        "width ratio, least": table["width_ratio"].min(),
+        "variance from hyperparameters, mean": table["hyperparameter_share"].mean(),
+        "variance from hyperparameters, most": table["hyperparameter_share"].max(),
+        "effective parameters γ": fit.effective_parameters,
+        "seconds": fit.record.seconds,
+    }
+    if truth is not None:
+        scores = score(dict(table), truth, prob)
+        column["RMSE"] = np.sqrt(scores["squared_error"].mean())
+        column["coverage"] = scores["covered"].mean()
+        column["χ²"] = scores["chi2"].sum()
+    return column
+
+
+def _cross_validate(fit: Fit, folds: int, random_seed: Any, progressbar: bool) -> Floats:
+    rows, seeds = fit.record.posterior.design.rows, np.random.default_rng(random_seed).spawn(folds)
+    rows = rows[np.lexsort((rows, fit.record.observations.x[rows]))]
+    tasks = [(rows[fold::folds], seeds[fold]) for fold in range(folds)]
+    return np.concatenate(run_all(partial(_hold_out, fit), tasks, 1, progressbar))
+
+
+def _hold_out(fit: Fit, rows: Integers, rng: np.random.Generator) -> Floats:
+    data = fit.record.observations
+    refit = fit_observations(data.without(rows), fit.options, rng, progressbar=False)
+    noise = np.full(len(rows), np.nan) if data.sigma is None else data.sigma[rows]
+    return refit.record.posterior.mixture(data.x[rows], noise=noise).log_density(data.y[rows])
+
+
+def _notes(fits: Mapping[str, Fit]) -> list[str]:
+    notes = [f"{label}: {fit.record.verdict}" for label, fit in fits.items() if not fit.converged]
+    designs = {label: fit.record.posterior.design for label, fit in fits.items()}
+    aspects = {
+        "order": lambda design: design.order,
+        "noise": lambda design: design.noise,
+        "basis": lambda design: (
+            f"{design.psi.shape[1]} functions, norm {np.linalg.norm(design.psi.data):.4g}"
+        ),
+        "hyperprior": lambda design: design.hyperprior,
+        "boundary": lambda design: design.boundary,
+        "prior": lambda design: "continuous" if design.continuous else "grid",
+    }
+    for aspect, read in aspects.items():
+        values = {label: read(design) for label, design in designs.items()}
+        if len(set(values.values())) > 1:
+            listed = "; ".join(f"{label}: {value}" for label, value in values.items())
+            notes.append(f"These fits differ in {aspect} ({listed}), not only in method.")
+    return notes

@@ -1,0 +1,186 @@
+"""Many curves in one call."""
+
+import inspect
+import warnings
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pm_multihyp.checks import ConvergenceWarning
+from pm_multihyp.fitting.fit import fit
+from pm_multihyp.fitting.options import Options
+from pm_multihyp.fitting.result import Fit
+from pm_multihyp.model.columns import as_series, look_up, refuse_first
+from pm_multihyp.model.intake import line_up
+from pm_multihyp.results.summary import Summary
+from pm_multihyp.studies.parallel import run_all
+
+Curve = tuple[Any, Any, Any]
+
+
+class Fits(Mapping[Hashable, Fit]):
+    """The fits of `fit_many`, by key. ``errors`` holds the message for each curve that failed."""
+
+    def __init__(self, outcomes: dict[Hashable, Fit | str]) -> None:
+        self._fits = {key: found for key, found in outcomes.items() if isinstance(found, Fit)}
+        self.errors = {key: found for key, found in outcomes.items() if isinstance(found, str)}
+
+    def __getitem__(self, key: Hashable) -> Fit:
+        return self._fits[key]
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    def predict(self, x: Any = None, **options: Any) -> pd.DataFrame:
+        """Return every curve's `Fit.predict` in one table, with its key in the column "curve"."""
+        tables = [one.predict(x, **options) for one in self.values()]
+        keys = pd.Series(list(self)).repeat([len(table) for table in tables])
+        stacked = pd.concat(tables, ignore_index=True)
+        stacked.insert(0, "curve", keys.reset_index(drop=True))
+        return stacked
+
+    def summary(self) -> Summary:
+        """Return one row a curve, and the errors."""
+        rows = [
+            (one.order, one.noise_model, one.log_evidence, str(one.converged))
+            for one in self.values()
+        ]
+        table = pd.DataFrame(rows, list(self), ["order", "noise", "log evidence", "converged"])
+        notes = [f"Curve {key} failed: {message}" for key, message in self.errors.items()]
+        return Summary(f"{len(self)} curves fitted, {len(self.errors)} failed", {}, table, notes)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def fit_many(
+    x: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    by: Any = None,
+    sigma: Any = None,
+    n_jobs: int = -1,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    **options: Any,
+) -> Fits:
+    """Fit many curves separately, in parallel. One that fails is reported and the rest are kept.
+
+    Parameters
+    ----------
+    x, y, data, sigma
+        As for `fit` if ``by`` is given. Otherwise y holds several curves at the same x: a
+        DataFrame with one column a curve (alone, if its index is x), a list of column names, a
+        2-D DataArray, or a 2-D array with one axis as long as x. ``sigma`` may have y's shape.
+    by
+        The column, or list of columns, that says which curve each row belongs to.
+    n_jobs
+        joblib's number of workers; -1 uses every core. ``joblib.parallel_config`` chooses the
+        backend, such as Dask.
+    random_seed, progressbar, **options
+        As for `fit`.
+
+    Returns
+    -------
+    Fits
+        A mapping from each curve's key to its `Fit`.
+
+    Examples
+    --------
+    >>> curves = [mh.datasets.load("sine", random_seed=seed) for seed in range(3)]
+    >>> fits = mh.fit_many(curves[0].x, [c.y for c in curves], method="evidence", n_jobs=1)
+    >>> list(fits)
+    [0, 1, 2]
+    """
+    arguments = inspect.signature(fit).bind(x, **options)
+    arguments.apply_defaults()
+    Options(**{name: arguments.arguments[name] for name in Options.__dataclass_fields__})
+    curves = _split_wide(x, y, sigma, data) if by is None else _split_long(x, y, sigma, data, by)
+    seeds = np.random.default_rng(random_seed).spawn(len(curves))
+    tasks = [(curve, seed, options) for curve, seed in zip(curves.values(), seeds, strict=True)]
+    fits = Fits(dict(zip(curves, run_all(_try, tasks, n_jobs, progressbar), strict=True)))
+    for key, message in list(fits.errors.items())[:1]:
+        report = f"{len(fits.errors)} of {len(curves)} curves failed. Curve {key}: {message}"
+        if not fits:
+            raise ValueError(report)
+        warnings.warn(f"{report} See .errors for all.", UserWarning, stacklevel=2)
+    if unsettled := [key for key, one in fits.items() if not one.converged]:
+        warnings.warn(f"Curves {unsettled} have NOT converged.", ConvergenceWarning, stacklevel=2)
+    return fits
+
+
+def _try(curve: Curve, rng: np.random.Generator, options: dict[str, Any]) -> Fit | str:
+    x, y, sigma = curve
+    try:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return fit(x, y, sigma=sigma, random_seed=rng, progressbar=False, **options)
+    except Exception as error:
+        return str(error) or repr(error)
+
+
+def _split_long(x: Any, y: Any, sigma: Any, data: Any, by: Any) -> dict[Hashable, Curve]:
+    names = by if isinstance(by, list) and data is not None and len(by) < 16 else [by]
+    keys = {"by" + "'" * turn: name for turn, name in enumerate(names)}
+    per_point = isinstance(sigma, str) or np.ndim(sigma) > 0
+    columns = line_up({"x": x, "y": y, **keys} | ({"sigma": sigma} if per_point else {}), data)
+    for key in keys:
+        refuse_first(columns[key], columns[key].isna(), "so its curve is unknown. Fill or drop it")
+    groups = pd.DataFrame({key: columns[key].array for key in keys})
+    indices = groups.groupby(list(keys) if len(keys) > 1 else "by", sort=False).indices
+    return {
+        key.item() if isinstance(key, np.generic) else key: (
+            columns["x"].iloc[rows].set_axis(columns["y"].index[rows]),
+            columns["y"].iloc[rows],
+            columns["sigma"].iloc[rows].set_axis(columns["y"].index[rows]) if per_point else sigma,
+        )
+        for key, rows in indices.items()
+    }
+
+
+def _split_wide(x: Any, y: Any, sigma: Any, data: Any) -> dict[Hashable, Curve]:
+    if y is None and isinstance(x, pd.DataFrame):
+        x, y = x.index.to_series(), x
+    x, sigma = look_up("x", x, data), look_up("sigma", sigma, data)
+    if isinstance(y, list) and data is not None:
+        ys = {name: look_up("y", name, data) for name in y}
+    else:
+        ys = _columns("y", look_up("y", y, data), x)
+    if np.ndim(sigma) < 2:
+        return {key: (x, column, sigma) for key, column in ys.items()}
+    sigmas = _columns("sigma", sigma, x)
+    if len(sigmas) != len(ys) or (isinstance(sigma, pd.DataFrame) and list(sigmas) != list(ys)):
+        raise ValueError("sigma's curves differ from y's. Give it y's shape and column names.")
+    return {key: (x, ys[key], own) for key, own in zip(ys, sigmas.values(), strict=True)}
+
+
+def _columns(argument: str, values: Any, x: Any) -> dict[Hashable, Any]:
+    """Split a two-dimensional value into curves along x."""
+    n = len(as_series("x", x)[0])
+    if isinstance(values, xr.DataArray) and values.ndim == 2 and isinstance(x, xr.DataArray):
+        values = values.transpose(*x.dims, ...).to_pandas()
+    if isinstance(values, pd.DataFrame):
+        if not values.columns.is_unique:
+            raise ValueError(f"{argument} has repeated column names. Give each curve its own.")
+        return dict(values.items())
+    is_list, values = isinstance(values, list | tuple), np.asanyarray(values)
+    if values.ndim != 2 or n not in values.shape:
+        raise ValueError(
+            f"{argument} has shape {values.shape}, but x has {n} values. Pass a 2-D {argument} "
+            "with one axis as long as x, or name the curves with by=."
+        )
+    if values.shape == (n, n) and not is_list:
+        raise ValueError(
+            f"{argument} is square, so either axis could be x. Pass a DataFrame with one column "
+            "a curve, or a list of curves."
+        )
+    return dict(enumerate(values if values.shape[1] == n else values.T))
