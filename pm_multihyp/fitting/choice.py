@@ -9,15 +9,19 @@ from pm_multihyp.kernel import ORDERS
 from pm_multihyp.model.design import Design
 from pm_multihyp.progress import Report
 
-# The log Bayes factor that varying noise must reach.
-_VARYING_THRESHOLD = 3.0
+# The nats by which varying noise must improve leave-one-out prediction.
+_VARYING_GAIN = 3.0
+# The evidence favours orders too low to predict well, so it only settles lopsided cases.
+_EVIDENCE_WEIGHT = 0.1
+# Leave-one-out scores are noisy by a nat or two, and wrongly taking order 1 costs most.
+_HANDICAP = {1: 3.0, 2: 0.5}
 
 
 def choose(design: Design, order: int | str, noise: str, report: Report) -> Mode:
     """Return the mode of the design with the order and noise asked for, or found best.
 
-    Orders are compared by leave-one-out prediction, which does not depend on the boundary's
-    prior or the units of x. Noise models are compared by their evidence.
+    Orders are compared mainly by leave-one-out prediction. The noise may vary only if that
+    improves both this prediction and the evidence.
     """
     distinct = len(np.unique(design.node))
     orders = [p for p in ORDERS if p < max(distinct - 1, 3)] if order == "auto" else [int(order)]
@@ -37,13 +41,19 @@ def choose(design: Design, order: int | str, noise: str, report: Report) -> Mode
     if design.noise == "known" or noise == "constant":
         return best
     rival = varying(best)
-    if (
-        noise == "auto"
-        and rival.normal.log_integral < best.normal.log_integral + _VARYING_THRESHOLD
+    if noise == "auto" and not (
+        rival.normal.log_integral > best.normal.log_integral
+        and rival.held_out > best.held_out + _VARYING_GAIN
     ):
         return best
     return _best_predictor([rival if mode is best else varying(mode) for mode in modes])
 
 
 def _best_predictor(modes: list[Mode]) -> Mode:
-    return modes[0] if len(modes) == 1 else max(modes, key=lambda mode: mode.held_out)
+    return modes[0] if len(modes) == 1 else max(modes, key=_merit)
+
+
+def _merit(mode: Mode) -> float:
+    # Under flat ends the evidence cannot be compared across orders.
+    weight = 0.0 if mode.design.boundary == "flat" else _EVIDENCE_WEIGHT
+    return mode.held_out + weight * mode.normal.log_integral - _HANDICAP.get(mode.design.order, 0.0)

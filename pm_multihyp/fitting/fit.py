@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Literal
 
 import numpy as np
+from numba.core.event import install_timer
 from threadpoolctl import ThreadpoolController
 
 from pm_multihyp.checks import ConvergenceWarning
@@ -16,7 +17,7 @@ from pm_multihyp.fitting.result import Fit
 from pm_multihyp.model.design import lay_out
 from pm_multihyp.model.intake import Observations, read
 from pm_multihyp.model.prior import SplinePrior
-from pm_multihyp.progress import progress
+from pm_multihyp.progress import announce_compiling, progress
 from pm_multihyp.results.record import Record
 
 MAX_STORED = 200_000_000
@@ -61,8 +62,8 @@ def fit(
     sigma
         The noise's standard deviation, if known: one number, one a point, or a column's name.
     noise
-        Whether unknown noise is "constant" or "varying" along x. "auto" lets it vary only if the
-        evidence clearly favours that.
+        Whether unknown noise is "constant" or "varying" along x. "auto" lets it vary only if both
+        the evidence and prediction favour that.
     prior
         The basis, hyperprior and boundary; see `SplinePrior`.
     draws, tune, chains, target_accept
@@ -115,8 +116,14 @@ def fit_observations(
             f"draws × chains × basis size is {stored:,}, over the limit of {MAX_STORED:,}. "
             "Ask for fewer draws."
         )
-    # The matrices here are small, and BLAS's idle threads would spin on the chains' cores.
-    with _threads().limit(limits=1), progress("Fitting", None, progressbar) as report:
+    compiling: list[float] = []
+    with (
+        # The matrices here are small, and BLAS's idle threads would spin on the chains' cores.
+        _threads().limit(limits=1),
+        progress("Fitting", None, progressbar) as report,
+        install_timer("numba:compiler_lock", compiling.append),
+        announce_compiling(report),
+    ):
         mode = choose(design, options.order, options.noise, report)
         if options.method == "nuts":
             outcome = methods.sample(mode, observations, options, rng, report)
@@ -132,7 +139,7 @@ def fit_observations(
         outcome.log_evidence,
         outcome.checks,
         outcome.faults,
-        seconds=time.perf_counter() - started,
+        seconds=time.perf_counter() - started - sum(compiling),
         seed=int(rng.integers(2**31)),
     )
     return Fit(record, options, outcome.trace)

@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
+from pm_multihyp.arrays import Floats
 from pm_multihyp.inference.climb import climb
 from pm_multihyp.inference.density import Density, Point, Program
 from pm_multihyp.inference.laplace import Normal
@@ -15,10 +17,13 @@ from pm_multihyp.model.stand_in import stand_ins
 
 _MAX_ROUNDS = 40
 _SETTLED = 0.01
+_UNDAMPED_ROUNDS = 6
+_SMALL_STEP = 1e-4
+_PROBES = 48
 # Per variable: a typical uncertainty, and how far one climb may go before the stand-ins are stale.
 _UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
 _REACH = {
-    "local_log_scale": 1.5,
+    "local": 1.5,
     "log_scale": 0.7,
     "log_range": 1.5,
     "noise_log_scale": 0.7,
@@ -34,7 +39,11 @@ def bind(design: Design, data: dict[str, Any], point: Point) -> Density:
     """Return the design's density, compiling it only if no design of its structure came before."""
     structure = Structure.of(design)
     if structure not in _programs:
-        _programs[structure] = Program(build_model(structure, data), ("u", "noise_u"), native=True)
+        # Numba's lock keeps threads from compiling at once, and its timer then sees this work too.
+        with global_compiler_lock:
+            program = Program(build_model(structure, data), ("u", "noise_u"), native=True)
+            Density(program, data, point)
+        _programs[structure] = program
     return Density(_programs[structure], data, point)
 
 
@@ -57,14 +66,29 @@ class Mode:
     def normal(self) -> Normal:
         """Laplace's approximation, in which preconditioned coefficients are standard."""
         wandering = [f"{prefix}u" for prefix in Structure.of(self.design).fields]
-        return Normal.at_mode(
-            self.density, ~self.density.entries_of([*wandering, "local_log_scale"])
-        )
+        return Normal.at_mode(self.density, ~self.density.entries_of([*wandering, "local"]))
+
+    def linearised(self, whites: Floats) -> Point:
+        """Carry standard normals through `normal` to first order, so that the draws are normal."""
+        flats = np.array([self.normal.colour(_SMALL_STEP * white) for white in whites])
+        nearby = self.density.describe(flats)[0]
+        return {name: at + (nearby[name] - at) / _SMALL_STEP for name, at in self.point.items()}
 
     @cached_property
     def held_out(self) -> float:
-        """The sum of log p(yᵢ | other data), with these hyperparameters plugged in."""
-        return float(self.design.chain(self.point).held_out_log_density().sum())
+        """The sum of log p(yᵢ | other data).
+
+        The hyperparameters have seen each yᵢ, which flatters it. To first order the excess is the
+        variance of that term over their posterior, and it is subtracted.
+        """
+        plugged_in = self.design.chain(self.point).held_out_log_density()
+        whites = np.random.default_rng(0).standard_normal((_PROBES, len(self.normal.mean)))
+        excess = 0.0
+        for white in whites:
+            nearby = self.density.describe(self.normal.colour(_SMALL_STEP * white))[0]
+            change = self.design.chain(nearby).held_out_log_density() - plugged_in
+            excess += change @ change / _SMALL_STEP**2 / _PROBES
+        return float(plugged_in.sum() - excess)
 
 
 def find_mode(design: Design, near: Point | None = None) -> Mode:
@@ -88,7 +112,7 @@ def _one_alpha(design: Design) -> Point:
     point: dict[str, Any] = {
         "log_scale": np.log(2.0),
         "log_range": -3.0,
-        "local_log_scale": np.zeros_like(constant),
+        "local": np.zeros_like(constant),
         "noise_level": 0.0,
         "noise_log_scale": np.log(0.5),
         "noise_log_range": -1.0,
@@ -109,8 +133,10 @@ def _settle(design: Design, data: dict[str, Any], point: Point) -> Mode:
     fields = Structure.of(design).fields
     units = _UNIT | {"noise_level": 0.3 if "noise_" in fields else (2 * len(design.y)) ** -0.5}
     reaches = _REACH | ({"u": _FLAT_REACH} if design.hyperprior == "flat" else {})
-    for _ in range(_MAX_ROUNDS):
-        data = data | stand_ins(design, [point])
+    for turn in range(_MAX_ROUNDS):
+        # The alternation can cycle, so late rounds average the stand-ins.
+        share, fresh = 1 / max(1, turn - _UNDAMPED_ROUNDS), stand_ins(design, [point])
+        data = data | {name: data[name] + share * (new - data[name]) for name, new in fresh.items()}
         density = bind(design, data, point)
         summit = climb(
             density,
@@ -121,9 +147,7 @@ def _settle(design: Design, data: dict[str, Any], point: Point) -> Mode:
             steps=60 if fields else 2000,
         )
         point = density.describe(summit.position)[0]
-        moved = (summit.position - density.start)[
-            ~density.entries_of(["u", "noise_u", "local_log_scale"])
-        ]
+        moved = (summit.position - density.start)[~density.entries_of(["u", "noise_u", "local"])]
         settled = not fields or np.abs(moved).max() < _SETTLED
         if settled and (summit.converged or not fields):
             break

@@ -31,7 +31,7 @@ class Options:
         if self.draws is not None:
             check_count("draws", self.draws, 10, MAX_DRAWS)
         if self.tune is not None:
-            check_count("tune", self.tune, 10, MAX_DRAWS)
+            check_count("tune", self.tune, 20, MAX_DRAWS)
         if self.target_accept is not None:
             check_between("target_accept", self.target_accept, 0, 1)
         if not isinstance(self.prior, SplinePrior):

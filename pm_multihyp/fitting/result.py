@@ -1,5 +1,6 @@
 """`Fit`, the one kind of result that every method returns."""
 
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, Literal
@@ -172,7 +173,9 @@ class Fit:
         storage.save(path, self.record, self.idata, vars(self.options))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "model"}
+        """Leave out the model, which is rebuilt on demand, and code, which may not pickle."""
+        options = replace(self.options, prior=storage.without_code(self.options.prior))
+        return {"record": self.record, "options": options, "_trace": self._trace}
 
     def __repr__(self) -> str:
         return repr(self.summary())

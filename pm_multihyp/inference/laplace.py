@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.inference.climb import curvature
 from pm_multihyp.inference.density import Density
 
@@ -20,24 +20,24 @@ class Normal(NamedTuple):
     """
 
     mean: Floats
-    coupled: Any
+    coupled: Integers
     root: Floats
     log_integral: float
 
     @classmethod
     def at_mode(cls, density: Density, coupled: Any) -> "Normal":
-        """Match the density at its start, which should be a mode."""
+        """Match the density among the masked entries at its start, which should be a mode."""
         mode = density.start
         eigenvalues, axes = np.linalg.eigh(curvature(density, mode, coupled))
         sds = np.maximum(np.abs(eigenvalues), _LEAST_CURVATURE) ** -0.5
         log_integral = density(mode)[0] + np.log(sds).sum() + len(mode) * np.log(2 * np.pi) / 2
-        return cls(mode, coupled, axes * sds, float(log_integral))
+        return cls(mode, np.flatnonzero(coupled), axes * sds, float(log_integral))
 
     def colour(self, white: Floats) -> Floats:
         """Turn a standard normal vector into a draw."""
-        flat = self.mean + white
-        flat[self.coupled] = self.mean[self.coupled] + self.root @ white[self.coupled]
-        return flat
+        offset = white.copy()
+        offset[self.coupled] = self.root.dot(white[self.coupled])
+        return self.mean + offset
 
     def pareto_k(self, density: Density, whites: Floats) -> float:
         """Return the tail index of the importance ratios. Above 0.7, the normal misses mass."""

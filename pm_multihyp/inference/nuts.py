@@ -37,11 +37,11 @@ def sample(
     Chains run in the coordinates that make ``normal`` standard, and start around its mean. That
     removes correlations which nutpie's diagonal metric cannot.
     """
-    start, index, root = normal.mean, np.flatnonzero(normal.coupled), normal.root
+    start, index, root = normal.mean, normal.coupled, normal.root
 
     def log_density(white: Floats) -> tuple[float, Floats]:
         value, gradient = density(normal.colour(white))
-        gradient[index] = gradient[index] @ root
+        gradient[index] = gradient[index].dot(root)
         return value, gradient
 
     target = from_pyfunc(

@@ -19,7 +19,9 @@ from pm_multihyp.kernel import Layout
 from pm_multihyp.model.design import Design, above_floor
 
 # Mean and sd of the normal priors on (log scale, log range), by the prefix of a field's names.
-_WANDER_PRIORS = {"": ((0.8, 1.0), (-1.5, 2.0)), "noise_": ((-0.5, 0.8), (-0.5, 1.0))}
+_WANDER_PRIORS = {"": ((1.2, 1.0), (-1.5, 2.0)), "noise_": ((-0.5, 0.8), (-0.5, 1.0))}
+# The sd of the log of each step's own scale. More is barely more accurate, and mixes worse.
+_LOCAL_SD = 0.7
 
 
 class Structure(NamedTuple):
@@ -105,8 +107,8 @@ def _wander(prefix: str, level: TensorVariable, given: dict[str, Any]) -> Tensor
     precision, pull = given[f"{prefix}precision"], given[f"{prefix}pull"]
     # Giving each step its own scale makes log α heavy-tailed. The noise is kept light-tailed, so
     # that it cannot rise to explain a narrow peak.
-    local = pt.zeros_like(pull) if prefix else pm.Normal("local_log_scale", shape=pull.shape)
-    return Wander(f"{prefix}u", level, log_scale + local, log_range, precision, pull)
+    local = pt.zeros_like(pull) if prefix else pm.Normal("local", shape=pull.shape)
+    return Wander(f"{prefix}u", level, log_scale + local * _LOCAL_SD, log_range, precision, pull)
 
 
 def _expand(prefix: str, u: TensorVariable, base: Any, given: dict[str, Any]) -> TensorVariable:

@@ -131,5 +131,11 @@ def _x_from_parts(values: np.ndarray, dtype: str, name: str) -> pd.Series:
     return pd.Series(values, name=name).astype(kind)
 
 
+def without_code(prior: SplinePrior) -> SplinePrior:
+    """Return the prior as it comes back from a file."""
+    restored: SplinePrior = _unpack(_pack(prior, "", {}), {})
+    return restored
+
+
 def _lost_basis(x: Any) -> NoReturn:
-    raise ValueError("A file keeps your own basis's values, not its code. Fit again to refit.")
+    raise ValueError("A saved fit keeps your own basis's values, not its code. Fit again to refit.")

@@ -62,7 +62,7 @@ def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary
         "points": points,
         "order": f"{design.order}" + " (chosen by leave-one-out prediction)" * order_chosen,
         "noise": design.noise
-        + " (chosen by evidence)" * (noise_chosen and design.noise != "known"),
+        + " (chosen by evidence and prediction)" * (noise_chosen and design.noise != "known"),
         "basis size": f"{design.psi.shape[1]:,}",
         "effective parameters γ": f"{posterior.effective_parameters:.1f}",
         "log evidence": f"{record.log_evidence:.1f} ({evidence})",

@@ -49,7 +49,7 @@ def build_trace(
             log_likelihoods.append(drawn.log_likelihood[unsorted])
 
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    axes = {"u": ["basis"], "local_log_scale": ["basis"], "noise_u": ["noise_basis"]}
+    axes = {"u": ["basis"], "local": ["basis"], "noise_u": ["noise_basis"]}
     hyperparameters = xr.Dataset(
         {name: ([*coords, *axes.get(name, [])], values) for name, values in samples.items()}, coords
     )

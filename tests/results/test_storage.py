@@ -1,0 +1,76 @@
+import pickle
+from pathlib import Path
+
+import arviz_stats as azs
+import pandas as pd
+import pytest
+import xarray as xr
+
+import pm_multihyp as mh
+from tests.helpers import ml2
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def test_a_saved_or_pickled_fit_is_whole(any_fit, tmp_path):
+    any_fit.model  # noqa: B018
+    any_fit.save(tmp_path / "fit.nc")
+    for copy in (mh.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(any_fit))):
+        pd.testing.assert_frame_equal(copy.predict([-1, 0.3]), any_fit.predict([-1, 0.3]))
+        xr.testing.assert_equal(copy.idata, any_fit.idata)
+        assert (repr(copy), copy.options) == (repr(any_fit), any_fit.options)
+    with xr.open_datatree(tmp_path / "fit.nc") as opened:
+        assert azs.summary(opened, var_names="curve", kind="stats").shape[0] == 100
+
+
+def test_ones_own_basis_survives_without_its_code(spike, tmp_path):
+    prior = mh.SplinePrior(basis=lambda x: x[:, None])
+    fit = ml2(spike.x, spike.y, order=2, sigma=spike.sigma, prior=prior)
+    fit.save(tmp_path / "fit.nc")
+    for copy in (mh.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(fit))):
+        pd.testing.assert_frame_equal(copy.predict(), fit.predict())
+        with pytest.raises(ValueError, match="not its code"):
+            mh.compare({"copy": copy}, cv=2, progressbar=False)
+
+
+def test_format_1_still_opens():
+    fit, expected = mh.load(FIXTURES / "format_1.nc"), pd.read_csv(FIXTURES / "format_1.csv")
+    band = fit.predict(pd.to_datetime(expected["x"], utc=True), pred_noise=True)
+    pd.testing.assert_frame_equal(band.drop(columns="x"), expected.drop(columns="x"), rtol=1e-6)
+    assert (fit.method, fit.noise_model, fit.order) == ("nuts", "varying", 2)
+    assert fit.idata["posterior"]["curve"].shape == (2, 10, 23)
+    assert "level against when" in repr(fit)
+
+
+def test_bad_files(fits, tmp_path):
+    path = tmp_path / "fit.nc"
+    fits["evidence"].save(path)
+    whole = path.read_bytes()
+    for contents in (whole[: len(whole) // 2], b"x,y\n1,2\n", b""):
+        path.write_bytes(contents)
+        with pytest.raises(ValueError, match="not a whole netCDF"):
+            mh.load(path)
+    xr.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(ValueError, match="no pm_multihyp fit"):
+        mh.load(path)
+
+
+def test_a_newer_file_asks_for_an_upgrade(fits, tmp_path, monkeypatch):
+    with monkeypatch.context() as future:
+        future.setattr("pm_multihyp.results.storage.FORMAT_VERSION", 99)
+        fits["evidence"].save(tmp_path / "fit.nc")
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
+        mh.load(tmp_path / "fit.nc")
+
+
+def test_a_failed_save_leaves_the_old_file(fits, tmp_path, monkeypatch):
+    def fail(tree, path, **_):
+        path.write_bytes(b"half")
+        raise OSError("disk full")
+
+    fits["evidence"].save(tmp_path / "fit.nc")
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
+    with pytest.raises(OSError, match="disk full"):
+        fits["laplace"].save(tmp_path / "fit.nc")
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
+    assert mh.load(tmp_path / "fit.nc").method == "evidence"

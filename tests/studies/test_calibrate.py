@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+import pm_multihyp as mh
+
+QUIET = {"n_jobs": 1, "random_seed": 0, "progressbar": False}
+
+
+def test_an_understated_sigma_shows_as_undercoverage():
+    methods = {"right": {}, "wrong": {"sigma": 0.1}}
+    x = np.linspace(0, 6, 80)
+    study = mh.calibrate(x, np.sin, 0.3, methods=methods, method="evidence", order=2, **QUIET)
+    coverage, covered = study.table.loc["coverage"], study.results["covered"].sel(method="right")
+    assert coverage["wrong"] < 0.8 < 0.9 < coverage["right"]
+    error = covered.mean("point").std(ddof=1) / np.sqrt(20)
+    assert study.table.loc["coverage, standard error", "right"] == pytest.approx(float(error))
+    assert len(study.plot().axes) == 3
+
+
+def test_ranks_are_uniform_under_the_prior_unless_the_model_is_wrong():
+    prior = mh.SplinePrior(basis=mh.basis.Constant(), amplitude=1.0)
+    methods = {"right": {}, "wrong": {"sigma": 0.02}}
+    options = {"order": 1, "prior": prior, "method": "laplace", "draws": 50, "replicates": 100}
+    tests = mh.calibrate(np.arange(30), None, 0.3, methods=methods, **options, **QUIET).uniformity()
+    assert tests["right"].min() > 1e-3 > tests["wrong"].min()
+
+
+def test_simulating_needs_a_fixed_prior_or_a_sigma():
+    with pytest.raises(ValueError, match="fixed in advance"):
+        mh.calibrate(np.arange(30), **QUIET)
+    with pytest.raises(ValueError, match="sigma is missing"):
+        mh.calibrate(np.arange(30), np.sin, **QUIET)
