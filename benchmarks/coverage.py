@@ -32,7 +32,7 @@ def study(name):
         sharp = found.results["covered"][..., (low <= signal.x) & (signal.x <= high)].mean("point")
         table["sharp"], table["sharp, standard error"] = (
             sharp.mean("replicate"),
-            stats.sem(sharp, 1),
+            stats.sem(sharp.data, 1),
         )
     return table
 

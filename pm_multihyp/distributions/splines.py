@@ -45,7 +45,7 @@ class ExpSumSpline(pm.Continuous):
 
     Examples
     --------
-    >>> psi = mh.basis.Humps(9)(np.linspace(0, 1, 100)).toarray()
+    >>> psi = mh.basis.Humps(9)(np.linspace(0, 1, 100))
     >>> with pm.Model():
     ...     u = pm.Normal("u", 0, 3, shape=9)
     ...     f = mh.ExpSumSpline("f", log_alpha=psi @ u, order=2)
@@ -133,7 +133,7 @@ class MarginalSpline(pm.Continuous):
     Examples
     --------
     >>> data = mh.datasets.load("spike")
-    >>> psi = mh.basis.Humps(9)(data.x).toarray()
+    >>> psi = mh.basis.Humps(9)(data.x)
     >>> with pm.Model():
     ...     u = pm.Normal("u", -10, 5, shape=9)
     ...     t = mh.MarginalSpline("t", log_alpha=psi @ u, sigma=data.sigma, observed=data.y)

@@ -20,6 +20,7 @@ from pm_multihyp.inference.density import Density, Point, Program
 from pm_multihyp.progress import progress
 
 _SAME_HEIGHT = 1e-2
+_SHIFTS = sorted(range(-60, 61, 3), key=abs)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def maximize_evidence(
         A joint mode would collapse or inflate that scale. Instead the other variables are chosen
         with these integrated out by Laplace's method, and these are then set to their mode.
     starts
-        How many starts to climb from. All but the first are scattered at random.
+        How many starts to climb from. Two are the first start and a coarse scan from it; the rest
+        are scattered about those.
     start
         Values for the first start. Defaults to the model's initial point.
     random_seed
@@ -141,10 +143,13 @@ def maximize_evidence(
     under_integral = Density(Program(model, integrate, False), data, first) if integrate else plain
     inner = plain.entries_of(integrate)
 
+    # A scan of the other variables would seek the very joint mode that integrating avoids.
+    scanned = _scan(plain, integrate or names)
+    centres = (plain.start, scanned) if start else (scanned, plain.start)
     rng, summits = np.random.default_rng(random_seed), []
     with progress("Maximising the evidence", starts, progressbar) as report:
-        for _ in range(starts):
-            position = _scatter(plain, summits, rng) if summits else plain.start
+        for turn in range(starts):
+            position = centres[turn % 4 == 1] + (turn > 1) * 3 * rng.standard_normal(len(inner))
             if integrate:
                 summit = _climb_integrated(under_integral, position, inner)
                 mode = climb(plain, summit.position, reach=np.where(inner, np.inf, 0))
@@ -159,17 +164,18 @@ def _quickly(model: pm.Model) -> dict[str, Any]:
     return {"inputs": model.value_vars, "on_unused_input": "ignore", "mode": Mode("py", None)}
 
 
-def _scatter(density: Density, summits: list[Summit], rng: np.random.Generator) -> Floats:
-    """Pick a start near the first one, the best optimum so far, or its variable-wise average."""
-    best = max(summits, key=lambda summit: summit.value).position
-    point = density.describe(best)[0]
-    levelled = best.copy()
-    for name in point:
-        entries = density.entries_of([name])
-        levelled[entries] = np.quantile(best[entries], 0.25)
-    centre = (density.start, levelled, best)[len(summits) % 3]
-    spread = np.clip(np.abs(best - centre), 1.0, 4.0)
-    return centre + spread * rng.standard_normal(len(best))
+def _scan(density: Density, names: Sequence[str]) -> Floats:
+    """Shift each variable as a whole to its best of many values.
+
+    The evidence has plateaus, such as where α is huge, from which no gradient leads away.
+    """
+    position = density.start
+    for name in [*names, *names]:
+        trials = [position + shift * density.entries_of([name]) for shift in _SHIFTS]
+        with np.errstate(all="ignore"):
+            heights = np.nan_to_num([density(trial)[0] for trial in trials], nan=-np.inf)
+        position = trials[np.argmax(heights)]
+    return position
 
 
 def _climb_integrated(density: Density, start: Floats, inner: Any) -> Summit:

@@ -32,9 +32,9 @@ class Calibration(Summary):
     table
         One column a method. Standard errors come from the scatter between replicates.
     results
-        By method, replicate and point: ``squared_error``, ``covered``, ``width``,
+        By label, replicate and point: ``squared_error``, ``covered``, ``width``,
         ``interval_score``, ``chi2``, and ``rank``, the posterior probability below the truth. By
-        method and replicate: ``converged``, ``seconds``, ``order`` and, for data from the prior,
+        label and replicate: ``converged``, ``seconds``, ``order`` and, for data from the prior,
         the rank of each scalar hyperparameter.
     """
 
@@ -52,7 +52,7 @@ class Calibration(Summary):
         ranks = {str(k): v for k, v in self.results.items() if str(k).startswith("rank_")}
         for point in np.linspace(0, self.results.sizes["point"] - 1, 5).astype(int):
             ranks[f"rank_curve[{point}]"] = self.results["rank"].isel(point=point)
-        tests = {k[5:]: stats.kstest(v, "uniform", axis=1).pvalue for k, v in ranks.items()}
+        tests = {k[5:]: stats.kstest(v.data, "uniform", axis=1).pvalue for k, v in ranks.items()}
         return pd.DataFrame(tests, index=list(self.methods)).T
 
     def plot(self) -> Figure:
@@ -61,7 +61,7 @@ class Calibration(Summary):
         order, nominal = np.argsort(self.observations.x), np.linspace(0.05, 0.99, 48)
         x = drawing.plottable(self.observations, self.observations.x[order])
         for label, colour in drawing.colours_for(self.methods).items():
-            results = self.results.sel(method=label).isel(point=order)
+            results = self.results.sel(label=label).isel(point=order)
             central = np.abs(2 * results["rank"].to_numpy() - 1)
             excess = np.array([(central <= level).mean(axis=1) - level for level in nominal]).T
             coverage = _with_errors(results["covered"].to_numpy())
@@ -155,8 +155,8 @@ def calibrate(
         xr.concat(found[start : start + replicates], "replicate", data_vars="all")
         for start in range(0, len(found), replicates)
     ]
-    results = xr.concat(by_method, pd.Index(list(methods), name="method"), data_vars="all")
-    table = pd.DataFrame({label: _tabulate(results.sel(method=label)) for label in methods})
+    results = xr.concat(by_method, pd.Index(list(methods), name="label"), data_vars="all")
+    table = pd.DataFrame({label: _tabulate(results.sel(label=label)) for label in methods})
     kinds = {label: {**options, **own}.get("method", "nuts") for label, own in methods.items()}
     title = f"{100 * prob:g}% bands over {replicates} simulated data sets"
     return Calibration(title, {}, table, [], results, observations, kinds, prob)
@@ -195,5 +195,5 @@ def _tabulate(results: xr.Dataset) -> dict[str, float]:
     }
     column = {}
     for name, values in figures.items():
-        column |= {name: float(values.mean()), f"{name}, standard error": stats.sem(values)}
+        column |= {name: float(values.mean()), f"{name}, standard error": stats.sem(values.data)}
     return column | {name: float(results[name].mean()) for name in ("converged", "seconds")}

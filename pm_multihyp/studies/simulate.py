@@ -43,7 +43,7 @@ def from_prior(
     design = lay_out(read(x, np.zeros(len(x)), sigma, None), prior)
     design, unsorted = replace(design, order=order, noise=noise), np.argsort(design.rows)
     model = build_model(Structure.of(design), model_data(design))
-    draw = pm.compile([], model.free_RVs, mode=Mode("py", "fast_compile"), random_seed=rng)
+    draw = pm.compile([], model.free_RVs, mode=Mode("py", "fast_compile"), random_seed=int(rng.integers(2**31)))
     replicates: list[Replicate] = []
     for _ in range(100 * count):
         point = {rv.name: value for rv, value in zip(model.free_RVs, draw(), strict=True)}

@@ -67,7 +67,8 @@ def test_one_alpha_agrees_with_dense_quadrature():
     log_joint += [stats.multivariate_normal.logpdf(centred, cov=c) for c in covariances]
     means = [y - 0.04 * np.linalg.solve(c, centred) for c in covariances]
     band = full.predict()
-    assert_allclose((special.softmax(log_joint) @ means - band["mean"]) / band["sd"], 0, atol=0.03)
+    # Four Monte Carlo standard errors, for a third of the variance and an ESS of 800.
+    assert_allclose((special.softmax(log_joint) @ means - band["mean"]) / band["sd"], 0, atol=0.08)
     assert laplace.log_evidence == pytest.approx(
         special.logsumexp(log_joint) + np.log(0.05), abs=0.05
     )

@@ -10,7 +10,7 @@ def test_an_understated_sigma_shows_as_undercoverage():
     methods = {"right": {}, "wrong": {"sigma": 0.1}}
     x = np.linspace(0, 6, 80)
     study = mh.calibrate(x, np.sin, 0.3, methods=methods, method="evidence", order=2, **QUIET)
-    coverage, covered = study.table.loc["coverage"], study.results["covered"].sel(method="right")
+    coverage, covered = study.table.loc["coverage"], study.results["covered"].sel(label="right")
     assert coverage["wrong"] < 0.8 < 0.9 < coverage["right"]
     error = covered.mean("point").std(ddof=1) / np.sqrt(20)
     assert study.table.loc["coverage, standard error", "right"] == pytest.approx(float(error))
