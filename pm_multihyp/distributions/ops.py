@@ -41,7 +41,7 @@ class _KernelOp(Op):
 
     def run(self, inputs: Sequence[Any]) -> Any:
         """Call the kernel from Python."""
-        arrays = tuple(np.require(array, requirements="CW") for array in inputs)
+        arrays = tuple(np.require(array, requirements=["C", "W"]) for array in inputs)
         function = specialise(self.method, len(arrays[_END_ROWS]), self.continuous)
         return function(arrays[:_NORMALS], 0, *arrays[_NORMALS:])
 
@@ -59,7 +59,7 @@ class _KernelOp(Op):
                 return first(*arguments) if order == 1 else second(*arguments)
             return third(*arguments) if order == 3 else fourth(*arguments)
 
-        return numba.njit(any_order)  # type: ignore[no-any-return]
+        return numba.njit(any_order)
 
 
 class SplineEvidence(_KernelOp):

@@ -73,11 +73,13 @@ def recover_curve(
             chains.append(Chain(one[0], width, rows, one[1], node, one[2], one[3], continuous))
             means.append(one[4])
     rng = np.random.default_rng(random_seed)
-    curve, replicate, log_likelihood = np.moveaxis([recover(chain, rng) for chain in chains], 1, 0)
+    curve, replicate, log_likelihood = np.stack([recover(chain, rng) for chain in chains], axis=1)
 
     named = model.named_vars_to_dims.get(name, [None] * variable.ndim)
     dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(named))]
-    coords = {dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim) is not None}
+    coords: dict[str, Any] = {
+        dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim) is not None
+    }
     coords |= {"chain": posterior["chain"], "draw": posterior["draw"]}
     for group, label, draws in (
         ("posterior", f"{name}_curve", curve),

@@ -171,7 +171,7 @@ class MarginalSpline(pm.Continuous):
         ):
             raise ValueError("sigma must be positive and finite: it is the noise's sd.")
         positions = None if x is None else np.asarray(x, dtype=float)
-        n = _count_values(log_alpha, kwargs.get("shape") or np.shape(positions))
+        n = _count_values(log_alpha, kwargs.get("shape") or getattr(positions, "shape", ()))
         log_alpha, node = _one_a_value("log_alpha", log_alpha, n), np.arange(n)
         if positions is not None:
             if positions.shape != (n,) or not np.isfinite(positions).all():

@@ -1,6 +1,6 @@
 """The hyperprior on basis coefficients, and the coordinates in which it is easy to fit.
 
-The coefficients *wander* about a level as a first-order autoregression with normal steps.
+The coefficients *wander* about a level as a first-order autoregression, each step with its scale.
 Sampled as they are, they form a funnel where the data say little; sampled by their steps, they
 form a thin sheet where the data say much. `Preconditioner` avoids both, coefficient by coefficient.
 """
@@ -61,7 +61,7 @@ class WanderRV(SymbolicRandomVariable):
 class Wander(pm.Continuous):
     """Coefficients, evenly spaced from 0 to 1, that wander about ``level``.
 
-    Each strays by about its own exp(log_scale), and they are correlated over a distance of exp(log_range).
+    Each strays by about its own exp(log_scale). They are correlated over exp(log_range).
     ``precision`` and ``pull`` have one entry a coefficient. They are the stand-in likelihood of
     the default transform, `Preconditioner`, and do not change the distribution.
     """

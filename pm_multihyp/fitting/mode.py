@@ -87,7 +87,7 @@ class Mode:
         for white in whites:
             nearby = self.density.describe(self.normal.colour(_SMALL_STEP * white))[0]
             change = self.design.chain(nearby).held_out_log_density() - plugged_in
-            excess += change @ change / _SMALL_STEP**2 / _PROBES
+            excess += float(change @ change) / _SMALL_STEP**2 / _PROBES
         return float(plugged_in.sum() - excess)
 
 

@@ -126,7 +126,7 @@ class Fit:
         return answers.draw(self.record, x, draws, derivative, pred_noise, random_seed)
 
     def stiffness(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
-        """Return the band of log α(x), where α weighs the squared derivative in the data's units."""
+        """Return the band of log α(x), in the data's units."""
         return answers.local(self.record, "log_alpha", x, prob)
 
     def noise(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
@@ -134,7 +134,7 @@ class Fit:
         return answers.local(self.record, "sigma", x, prob)
 
     def integral(self, between: Any = None, *, prob: float = 0.95) -> pd.Series:
-        """Return mean, sd, lower and upper of the area ``between`` two x (default: all the data)."""
+        """Return mean, sd, lower and upper of the area ``between`` two x, or under all."""
         return answers.integral(self.record, between, prob)
 
     def peak(

@@ -42,7 +42,7 @@ def climb(
         if np.isfinite(value) and np.isfinite(gradient).all():
             return base - value, -unit * gradient
         # The line search backs away from a steep bowl, but gives up on an infinity.
-        return 1e3 * (1 + offset @ offset), 2e3 * offset
+        return 1e3 * float(1 + offset @ offset), 2e3 * offset
 
     limit = np.broadcast_to(reach / unit, start.shape)
     with np.errstate(all="ignore"):

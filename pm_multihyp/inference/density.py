@@ -106,7 +106,9 @@ class Density:
 
     def __init__(self, program: Program, data: Mapping[str, Any], point: Point) -> None:
         self._program, self._evaluate = program, program.evaluate
-        self._data = [np.require(data[name], var.dtype, "CW") for name, var in program.data.items()]
+        self._data = [
+            np.require(data[name], var.dtype, ["C", "W"]) for name, var in program.data.items()
+        ]
         self._shapes = {name: np.shape(point[name]) for name in program.names}
         parts = self._transform(point)
         self._sizes = np.array([size for part in parts for size in part.shape], dtype=np.int64)

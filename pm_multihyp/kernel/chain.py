@@ -1,4 +1,4 @@
-"""The kernel's entry points: a spline with fixed hyperparameters, and what follows from its data."""
+"""The kernel's entry points: a spline with fixed hyperparameters, and what its data imply."""
 
 from collections.abc import Callable
 from functools import cache

@@ -82,7 +82,7 @@ def continuous_layout(nodes: Floats, order: int, boundary: Boundary, end_scale: 
 def _free_ends(
     order: int, boundary: Boundary, span: float, end_scale: float
 ) -> tuple[Floats, Floats, Integers, Floats]:
-    """Let each Taylor term at the first node reach about ``end_scale`` over the span, or be flat."""
+    """Let each Taylor term at the first node reach ``end_scale`` over the span, or be flat."""
     sd = np.array([end_scale * factorial(i) / span**i for i in range(order)])
     offset = -2 * np.log(sd) if boundary == "wide" else np.full(order, -np.inf)
     return np.eye(order), offset, np.zeros(order, np.int64), np.zeros(order)

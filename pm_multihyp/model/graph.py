@@ -77,14 +77,16 @@ def build_model(structure: Structure, data: dict[str, Any]) -> pm.Model:
 
         log_sigma = given["fixed_log_sigma"]
         if structure.noise != "known":
-            # The density r e⁻ʳ, r = (pilot / σ)², keeps σ from collapsing and leaves it free to grow.
+            # The density r e⁻ʳ, r = (pilot / σ)², keeps σ from collapsing but lets it grow.
             field = pm.Gumbel("noise_level", 0, 0.5)
             if structure.noise == "varying":
                 field = _expand("noise_", _wander("noise_", field, given), 0 * log_sigma, given)
             inferred = above_floor(given["log_pilot"] + field, given["log_floor"], pt)
             log_sigma = pt.where(given["is_fixed"], log_sigma, inferred)
 
-        layout = Layout(*(given[name] for name in Layout._fields[:-1]), structure.continuous)
+        layout = Layout._make(
+            [*(given[name] for name in Layout._fields[:-1]), structure.continuous]
+        )
         mean = pt.full_like(log_sigma, given["centre"])
         parameters = [*spline_parameters(layout, log_alpha), given["node"], mean, log_sigma]
         family = LaidOutContinuousSpline if structure.continuous else LaidOutSpline

@@ -55,7 +55,7 @@ def _roughness(x: Floats, y: Floats) -> float:
     place, mean = np.bincount(group, x) / count, np.bincount(group, y) / count
     tied = count[group] > 1
     scatter = (y - mean[group])[tied] / np.sqrt(1 - 1 / count[group][tied])
-    sizes = []
+    sizes: list[float] = []
     for order in (2, 3, 4):
         if len(place) <= order or (sizes and len(place) < order + 12):
             break

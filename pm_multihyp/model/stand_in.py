@@ -18,7 +18,7 @@ def stand_ins(design: Design, points: Sequence[Mapping[str, Any]]) -> dict[str, 
     Each coefficient's precision is its row sum of minus the Hessian, which costs one more
     gradient and is right for changes slower than the local smoothing length.
     """
-    data = {}
+    data: dict[str, Floats] = {}
     gradients = [_gradients(design, point) for point in points]
     for prefix in Structure.of(design).fields:
         name = f"{prefix}u"

@@ -91,7 +91,7 @@ class Posterior:
     def draws(
         self, x: Floats, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[Floats, Point]]:
-        """Yield joint draws of the curve and its derivatives, (x, order), and the point behind each."""
+        """Yield joint draws of the states, (x, order), and the point behind each."""
         query = Query(self.design, x)
         for index in np.resize(rng.permutation(len(self.points)), count):
             chain = query.extend(self.design.chain(self.mode or self.points[index]))

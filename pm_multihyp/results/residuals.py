@@ -13,6 +13,7 @@ _WINDOW = 3000
 _REPLICATES = 100
 _MIN_POINTS = 30
 _ALARM = 3.5
+_ROUGH = 0.15
 
 
 def check_residuals(posterior: Posterior) -> list[str]:
@@ -30,10 +31,18 @@ def check_residuals(posterior: Posterior) -> list[str]:
     *lags, tails = (_statistics(chain) - np.mean(simulated, 0)) / np.std(simulated, 0)
 
     notes = []
+    cure = (
+        " If the noise is correlated, the curve follows it and the bands are too narrow. Averaging "
+        "neighbouring points before fitting helps."
+    )
+    leverage = chain.moments().variance[chain.node, 0] * np.exp(-2 * chain.log_sigma)
     if np.max(np.abs(lags)) > _ALARM:
+        notes.append("The residuals are autocorrelated." + cure)
+    elif shape[1] == 1 and np.quantile(leverage, 0.4) > _ROUGH:
+        # Strongly correlated noise leaves no trace in the residuals, as the curve absorbs it.
         notes.append(
-            "The residuals are autocorrelated. If the noise is correlated, the curve follows it "
-            "and the bands are too narrow; averaging neighbouring points before fitting helps."
+            "The curve is a random walk nearly everywhere, so the residuals about any smooth "
+            "trend would be autocorrelated." + cure
         )
     if tails > _ALARM or _count_lone_excursions(chain) >= 2:
         notes.append(
@@ -59,7 +68,7 @@ def _window(chain: Chain) -> Chain:
 
 
 def _statistics(chain: Chain) -> Floats:
-    """Return leave-one-out residuals' autocorrelations over three spans of lags, and tail weight."""
+    """Return leave-one-out residuals' autocorrelation over three spans, and tail weight."""
     _, _, mean, variance = chain.moments()
     z = (chain.value - mean) / np.sqrt(variance)
     z /= np.sqrt(np.mean(z**2)) or 1.0

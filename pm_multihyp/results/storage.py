@@ -24,10 +24,10 @@ FORMAT_VERSION = 1
 _VERSION_KEY = "pm_multihyp_format"
 
 # The only classes that a file can name.
+_BASES = basis.Constant, basis.Humps, basis.BSplines
 _RECORDS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Record, Observations, Axis, Posterior, Design, SplinePrior)
-    + (basis.Constant, basis.Humps, basis.BSplines)  # noqa: RUF005
+    for kind in (Record, Observations, Axis, Posterior, Design, SplinePrior, *_BASES)
 }
 
 

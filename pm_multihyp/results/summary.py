@@ -60,9 +60,8 @@ def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary
     evidence = "at the optimum" if record.method == "evidence" else "Laplace's approximation"
     facts = {
         "points": points,
-        "order": f"{design.order}" + " (chosen by leave-one-out prediction)" * order_chosen,
-        "noise": design.noise
-        + " (chosen by evidence and prediction)" * (noise_chosen and design.noise != "known"),
+        "order": f"{design.order}" + " (chosen)" * order_chosen,
+        "noise": design.noise + " (chosen)" * (noise_chosen and design.noise != "known"),
         "basis size": f"{design.psi.shape[1]:,}",
         "effective parameters γ": f"{posterior.effective_parameters:.1f}",
         "log evidence": f"{record.log_evidence:.1f} ({evidence})",
@@ -92,5 +91,6 @@ def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary
     table = pd.DataFrame({name: band_of_draws(draws, 0.95) for name, draws in scalars.items()}).T
     if record.method == "evidence":
         table = table.filter(["mean"]).rename(columns={"mean": "value"})
-    title = f"{observations.y_label} against {observations.axis.label}, by {METHOD_NAMES[record.method]}"
+    method = METHOD_NAMES[record.method]
+    title = f"{observations.y_label} against {observations.axis.label}, by {method}"
     return Summary(title, facts, table, notes + check_residuals(posterior))

@@ -187,13 +187,13 @@ def _with_errors(values: np.ndarray) -> dict[str, Any]:
 
 def _tabulate(results: xr.Dataset) -> dict[str, float]:
     means = results.mean("point")
-    figures = {
+    figures: dict[str, Any] = {
         "RMSE": np.sqrt(means["squared_error"]),
         "coverage": means["covered"],
         "width": means["width"],
         "interval score": means["interval_score"],
     }
-    column = {}
+    column: dict[str, float] = {}
     for name, values in figures.items():
         column |= {name: float(values.mean()), f"{name}, standard error": stats.sem(values.data)}
     return column | {name: float(results[name].mean()) for name in ("converged", "seconds")}

@@ -38,7 +38,7 @@ class Comparison(Summary):
     truth: Floats | None
 
     def plot(self) -> Figure:
-        """Plot the bands, their widths and ratio, and the hyperparameters' share of the variance."""
+        """Plot the bands, their widths and ratio, and the hyperparameters' share."""
         observations = self.fits[self.reference].record.observations
         rows = np.argsort(observations.x)[:: 1 + len(observations.x) // 5000]
         x = drawing.plottable(observations, observations.x[rows])

@@ -1,10 +1,10 @@
 """Data sets drawn from the prior of `fit`'s own model."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-from dataclasses import replace
 from pytensor.compile import Mode
 
 from pm_multihyp.arrays import Floats
@@ -33,7 +33,7 @@ def from_prior(
     drawn again, which depends on the data alone and so leaves calibration exact.
     """
     prior, order = options.get("prior") or SplinePrior(), options.get("order", "auto")
-    noise = "known" if sigma is not None else options.get("noise", "auto")
+    noise: Any = "known" if sigma is not None else options.get("noise", "auto")
     scales = prior.amplitude and (prior.noise_scale or sigma is not None)
     if not (scales and prior.hyperprior and prior.boundary != "flat") or "auto" in (order, noise):
         raise ValueError(
@@ -43,7 +43,9 @@ def from_prior(
     design = lay_out(read(x, np.zeros(len(x)), sigma, None), prior)
     design, unsorted = replace(design, order=order, noise=noise), np.argsort(design.rows)
     model = build_model(Structure.of(design), model_data(design))
-    draw = pm.compile([], model.free_RVs, mode=Mode("py", "fast_compile"), random_seed=int(rng.integers(2**31)))
+    draw = pm.compile(
+        [], model.free_RVs, mode=Mode("py", "fast_compile"), random_seed=int(rng.integers(2**31))
+    )
     replicates: list[Replicate] = []
     for _ in range(100 * count):
         point = {rv.name: value for rv, value in zip(model.free_RVs, draw(), strict=True)}
