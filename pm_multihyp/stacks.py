@@ -1,5 +1,6 @@
 """What differs between PyMC 5 (Python 3.11) and PyMC 6."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pymc as pm
@@ -21,3 +22,10 @@ def standard_normals(size: Any, rng: Any) -> tuple[Any, TensorVariable]:
     drawn = pm.Normal.dist(size=size, rng=rng, **options)
     next_rng, draws = drawn.owner.outputs if PYMC_5 else drawn
     return next_rng, draws
+
+
+def watching_draws(on_progress: Callable[[int], Any]) -> dict[str, Any]:
+    """Return nutpie's option to report how many draws are done. The one for PyMC 5 has none."""
+    if PYMC_5:
+        return {}
+    return {"progress_callback": lambda chains: on_progress(sum(c.finished_draws for c in chains))}

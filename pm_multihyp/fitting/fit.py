@@ -107,8 +107,10 @@ def fit_observations(
 ) -> Fit:
     """Fit data that have passed the intake."""
     started, rng = time.perf_counter(), np.random.default_rng(random_seed)
-    if observations.sigma is not None and options.noise != "auto":
-        raise ValueError(f"noise={options.noise!r} infers the noise, but sigma gives it. Drop one.")
+    if observations.sigma is not None:
+        given = "varying" if np.ptp(observations.sigma[observations.rows]) else "constant"
+        if options.noise not in ("auto", given):
+            raise ValueError(f"noise={options.noise!r}, but sigma gives {given} noise. Drop one.")
     design = lay_out(observations, options.prior)
     stored = options.chains * (options.draws or methods.DEFAULT_DRAWS) * design.psi.shape[1]
     if stored > MAX_STORED:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import Mode
-from pytensor.graph import graph_replace, rewrite_graph
+from pytensor.graph import clone_replace, rewrite_graph
 
 from pm_multihyp.arrays import Floats
 
 Point = dict[str, Floats]
 
 _PYTHON = Mode("py", "fast_compile")
+# A PyTensor function has one workspace, and threads may share a program.
+_UNCONSTRAINING = Lock()
 
 
 class Program:
@@ -92,7 +95,7 @@ class Program:
     def _replace(self, outputs: list[Any], replacements: dict[Any, Any]) -> list[Any]:
         replacements |= {self._model[name]: value for name, value in self.data.items()}
         typed = {old: old.type.filter_variable(new) for old, new in replacements.items()}
-        return list(graph_replace(outputs, typed, strict=False))
+        return list(clone_replace(outputs, typed))
 
 
 class Density:
@@ -144,4 +147,5 @@ class Density:
 
     def _transform(self, point: Point) -> Any:
         values = (np.asarray(point[name], dtype=float) for name in self._program.names)
-        return self._program.unconstrain(*values, *self._data)
+        with _UNCONSTRAINING:
+            return self._program.unconstrain(*values, *self._data)

@@ -12,7 +12,7 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.progress import Report
-from pm_multihyp.stacks import as_datatree
+from pm_multihyp.stacks import as_datatree, watching_draws
 
 
 class Settings(NamedTuple):
@@ -53,7 +53,7 @@ def sample(
         expanded_names=["flat"],
         make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, len(start)),
     )
-    report(total=settings.chains * (settings.tune + settings.draws), completed=0)
+    total = settings.chains * (settings.tune + settings.draws)
     sampler = nutpie.sample(
         target,
         **settings._asdict(),
@@ -61,8 +61,8 @@ def sample(
         seed=int(rng.integers(2**63)),
         save_warmup=False,
         progress_bar=False,
-        progress_callback=lambda chains: report(completed=sum(c.finished_draws for c in chains)),
         blocking=False,
+        **watching_draws(lambda done: report(total=total, completed=done)),
     )
     try:
         trace = as_datatree(sampler.wait())

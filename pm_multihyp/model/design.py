@@ -137,7 +137,7 @@ def lay_out(observations: Observations, prior: SplinePrior) -> Design:
 
     basis = prior.basis or BSplines(int(np.clip(len(x) - 1, 16, 1024)), degree=1)
     size = basis.size if isinstance(basis, Basis) else 64
-    nodes = placing.grid_nodes(x) if prior.grid else placing.continuous_nodes(x, size)
+    nodes = placing.grid_nodes(observations.x) if prior.grid else placing.continuous_nodes(x, size)
     sites = nodes if prior.grid else _midpoints(nodes)
     if isinstance(basis, Basis):
         psi = basis.at((placing.position if prior.grid else placing.cell_position)(sites, x))

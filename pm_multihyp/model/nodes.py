@@ -20,7 +20,7 @@ def grid_nodes(x: Floats) -> Floats:
     step = np.diff(np.unique(x)).min()
     count = round(np.ptp(x) / step) + 1
     if count <= MAX_POINTS:
-        nodes = np.linspace(x[0], x[-1], count)
+        nodes = np.linspace(x.min(), x.max(), count)
         if np.abs(nodes[nearest(nodes, x)] - x).max() < 1e-3 * step:
             return nodes
     raise ValueError("grid=True needs evenly spaced x (gaps and ties are fine). Use grid=False.")

@@ -62,7 +62,7 @@ def local(record: Record, name: str, x: Any, prob: float) -> pd.DataFrame:
     posterior, (given, places, _) = record.posterior, _places(record, x)
     values = getattr(posterior, name)
     band = posterior.in_pieces(
-        lambda piece: band_of_draws(values(places[piece]), prob), len(places)
+        lambda piece: band_of_draws(values(places[piece]), prob), len(places), len(posterior.points)
     )
     return pd.DataFrame({"x": given, **band})
 

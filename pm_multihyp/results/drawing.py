@@ -21,7 +21,7 @@ _MOST_PLACES = 2000
 
 
 def panels(heights: Sequence[float], share_x: bool = True) -> tuple[Figure, list[Axes]]:
-    """Return a figure with a column of panels. A notebook shows it once, as a cell's value."""
+    """Return a figure with a column of panels."""
     figure, axes = plt.subplots(
         len(heights),
         sharex=share_x,
@@ -68,7 +68,7 @@ def plottable(observations: Observations, places: Floats) -> Any:
 
 
 def label_x(ax: Axes, observations: Observations) -> None:
-    """Name the x axis, and keep dates short."""
+    """Name the x axis."""
     axis = observations.axis
     is_duration = axis.dtype.startswith("timedelta")
     ax.set_xlabel(plain(axis.label) + f" ({axis.unit}s)" * is_duration)

@@ -10,10 +10,14 @@ from pm_multihyp.arrays import Floats
 
 
 class Mixture(NamedTuple):
-    """Means and standard deviations, with one row a component and one column a place."""
+    """Means and standard deviations, with one row a component and one column a place.
+
+    ``widening`` is the part of the components' variance that stands for further disagreement.
+    """
 
     means: Floats
     sds: Floats
+    widening: Floats | float = 0.0
 
     @property
     def mean(self) -> Floats:
@@ -28,7 +32,7 @@ class Mixture(NamedTuple):
     @property
     def share_between(self) -> Floats:
         """The share of the variance that comes from the components' disagreement."""
-        return np.asarray(self.means.var(axis=0) / self.sd**2)
+        return np.asarray((self.means.var(axis=0) + self.widening) / self.sd**2)
 
     def cdf(self, values: Floats, places: Any = slice(None)) -> Floats:
         """Return the probability of lying under the value at each place."""

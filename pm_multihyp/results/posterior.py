@@ -69,22 +69,26 @@ class Posterior:
             found = query.extend(self.design.chain(point)).moments()
             return np.array([values[query.place, derivative] for values in found[:2]])
 
-        if self.mode:
-            mean, variance = moments(self.mode)
-            shifts = np.array([self.shift(p, query)[query.place, derivative] for p in self.points])
-            means, variances = (
-                mean + shifts - shifts.mean(0),
-                np.broadcast_to(variance, shifts.shape),
-            )
-        else:
-            means, variances = np.moveaxis(np.array([moments(p) for p in self.points]), 1, 0)
+        points = [self.mode] if self.mode else self.points
+        means, variances = np.stack([moments(point) for point in points], axis=1)
+        widening = np.zeros(len(x))
+        for point in self.points if self.mode else ():
+            shift = (moments(self._nearby(point))[0] - means[0]) / _SMALL_STEP
+            widening += shift**2 / len(self.points)
         if noise is not None:
-            variances = variances + np.where(np.isnan(noise), self.sigma(x), noise) ** 2
-        return Mixture(means + self.design.centre * (derivative == 0), np.sqrt(variances))
+            squares = np.where(np.isnan(noise), self.sigma(x, points), noise) ** 2
+            variances = variances + squares
+        centre = self.design.centre * (derivative == 0)
+        return Mixture(means + centre, np.sqrt(variances + widening), widening)
 
-    def in_pieces(self, summarise: Callable[[slice], dict[str, Floats]], count: int) -> Point:
-        """Summarise ``count`` places a few at a time, so that memory stays bounded."""
-        size = _MAX_VALUES // len(self.points)
+    def in_pieces(
+        self, summarise: Callable[[slice], Point], count: int, rows: int | None = None
+    ) -> Point:
+        """Summarise ``count`` places a few at a time, so that memory stays bounded.
+
+        ``rows`` is the number of values held for each place, by default that of `mixture`.
+        """
+        size = _MAX_VALUES // (rows or (1 if self.mode else len(self.points)))
         pieces = [summarise(slice(start, start + size)) for start in range(0, max(count, 1), size)]
         return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
@@ -114,8 +118,10 @@ class Posterior:
 
     def shift(self, point: Point, query: Query | None = None) -> Floats:
         """Return how far the states' mean moves from the mode to a point, to first order."""
-        mode = self.typical
-        nearby = {name: mode[name] + _SMALL_STEP * (point[name] - mode[name]) for name in mode}
-        chains = [self.design.chain(nearby), self.design.chain(mode)]
+        chains = [self.design.chain(self._nearby(point)), self.design.chain(self.typical)]
         there, here = (query.extend(chain) if query else chain for chain in chains)
         return (there.moments().mean - here.moments().mean) / _SMALL_STEP
+
+    def _nearby(self, point: Point) -> Point:
+        """Take a small step from the mode towards a point."""
+        return {name: at + _SMALL_STEP * (point[name] - at) for name, at in self.typical.items()}

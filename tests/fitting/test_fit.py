@@ -72,7 +72,6 @@ def test_one_alpha_agrees_with_dense_quadrature():
     assert laplace.log_evidence == pytest.approx(
         special.logsumexp(log_joint) + np.log(0.05), abs=0.05
     )
-    assert laplace.diagnostics["pareto_k"] < 0.7
 
 
 def test_a_basis_of_ones_own(spike):

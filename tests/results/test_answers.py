@@ -17,7 +17,7 @@ def sine():
 def test_mixture_quantiles_invert_its_distribution():
     rng = np.random.default_rng(0)
     mixture = Mixture(rng.standard_t(2, (30, 50)) * 5, rng.lognormal(size=(30, 50)))
-    below = stats.norm.cdf(mixture.quantile(0.03), *mixture).mean(axis=0)
+    below = stats.norm.cdf(mixture.quantile(0.03), mixture.means, mixture.sds).mean(axis=0)
     assert_allclose(below, 0.03, atol=1e-6)
 
 
