@@ -14,12 +14,17 @@ _SECONDS = {"second": 1, "day": 86_400}
 
 def tidy(series: pd.Series) -> pd.Series:
     """Give Python's dates, durations and integers pandas' own types."""
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "mM":
+        series = series.astype(object).where(series.notna(), None)
     kind = pd.api.types.infer_dtype(series) if series.dtype == object else None
     if kind in ("date", "datetime", "datetime64"):
         zones = {getattr(value, "tzinfo", None) for value in series.dropna()}
         if None in zones and len(zones) > 1:
             raise ValueError(f"'{series.name}' mixes times with and without a zone. Localise all.")
         series = pd.to_datetime(series, utc=len(zones) > 1)
+    if series.dtype.kind == "M" and series.max().year - series.min().year > 250:
+        # A duration in nanoseconds overflows at 292 years.
+        series = series.dt.as_unit("us")
     if "dateutil" in type(getattr(series.dtype, "tz", None)).__module__:
         # Such a zone has no name to be saved under.
         return series.dt.tz_convert("UTC")
@@ -94,7 +99,9 @@ class Axis:
     def from_numbers(self, numbers: Floats) -> pd.Series:
         """Return x in the user's terms. Periods come back as instants, and integers as floats."""
         if self.unit:
-            distance = pd.to_timedelta(numbers * _SECONDS[self.unit], unit="s")
+            tick, a_second = ("ns", 1e9) if self.resolution == "ns" else ("us", 1e6)
+            ticks = np.round(numbers * _SECONDS[self.unit] * a_second)
+            distance = pd.TimedeltaIndex(ticks.astype(f"m8[{tick}]"))
             return pd.Series(self._start + distance, name=self.label)
         if isinstance(self.origin, int) and abs(self.origin) > 2**53:
             return pd.Series(np.round(numbers), name=self.label).astype("Int64") + self.origin

@@ -129,7 +129,7 @@ def _try(curve: Curve, rng: np.random.Generator, options: dict[str, Any]) -> Fit
 
 
 def _split_long(x: Any, y: Any, sigma: Any, data: Any, by: Any) -> dict[Hashable, Curve]:
-    names = by if isinstance(by, list) and data is not None and len(by) < 16 else [by]
+    names = by if isinstance(by, list) and data is not None else [by]
     keys = {"by" + "'" * turn: name for turn, name in enumerate(names)}
     per_point = isinstance(sigma, str) or np.ndim(sigma) > 0
     columns = line_up({"x": x, "y": y, **keys} | ({"sigma": sigma} if per_point else {}), data)

@@ -26,6 +26,7 @@ FORMS_OF_X = {
     "dates": lambda x: [dt.date(2020, 1, 1) + dt.timedelta(int(day)) for day in x],
     "datetime64": lambda x: np.datetime64("2024-01-01T00:00:00.000000001") + x,
     "zoned": lambda x: (START.tz_localize("UTC") + pd.to_timedelta(x, "h")).tz_convert("CET"),
+    "centuries": lambda x: (np.datetime64("1700-01-01") + 150 * x).astype("M8[ns]"),
     "periods": lambda x: (START + pd.to_timedelta(x, "D")).to_period("D"),
     "durations": lambda x: pd.to_timedelta(x, "ms"),
 }

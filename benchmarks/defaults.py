@@ -1,6 +1,6 @@
 """Coverage and convergence of the defaults on each test signal, over fresh noise.
 
-Usage: coverage.py [signal ...]
+Usage: defaults.py [signal ...]
 """
 
 import sys
