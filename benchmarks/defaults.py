@@ -20,10 +20,9 @@ SHARP_PARTS = {
 
 def study(name):
     signal = mh.datasets.load(name)
-    replicates = 5 if len(signal.x) > 1000 else 20
-    found = mh.calibrate(
-        signal.x, signal.truth, signal.sigma, replicates=replicates, random_seed=2027
-    )
+    # The large signals are held to the first run of chains, which keeps the study short.
+    options = {"replicates": 5, "draws": 1000} if len(signal.x) > 1000 else {"replicates": 20}
+    found = mh.calibrate(signal.x, signal.truth, signal.sigma, random_seed=2027, **options)
     table = found.table.loc[
         ["RMSE", "coverage", "coverage, standard error", "converged", "seconds"]
     ].T
