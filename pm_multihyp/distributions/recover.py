@@ -67,8 +67,10 @@ def recover_curve(
             *(a.shape[:-1] for a in (cells, ends, mean, log_sigma, observed))
         )
         for index in np.ndindex(shape):
-            one = [np.broadcast_to(a, (*shape, a.shape[-1]))[index].copy()
-                   for a in (cells, ends, observed - mean, log_sigma, mean)]  # fmt: skip
+            one = [
+                np.broadcast_to(a, (*shape, a.shape[-1]))[index].copy()
+                for a in (cells, ends, observed - mean, log_sigma, mean)
+            ]
             continuous = variable.owner.op.continuous
             chains.append(Chain(one[0], width, rows, one[1], node, one[2], one[3], continuous))
             means.append(one[4])

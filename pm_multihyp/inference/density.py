@@ -17,6 +17,7 @@ from pm_multihyp.arrays import Floats
 Point = dict[str, Floats]
 
 _PYTHON = Mode("py", "fast_compile")
+_OPTIMISED_PYTHON = Mode("py", "fast_run").excluding("fusion", "cxx_only")
 # A PyTensor function has one workspace, and threads may share a program.
 _UNCONSTRAINING = Lock()
 
@@ -37,8 +38,10 @@ class Program:
     def __init__(self, model: pm.Model, integrated: Collection[str], native: bool) -> None:
         self._model, self._native = model, native
         self.names = [rv.name for rv in model.free_RVs]
-        self.data = {shared.name: pt.tensor(dtype=shared.dtype, shape=shared.type.shape)
-                     for shared in model.data_vars}  # fmt: skip
+        self.data = {
+            shared.name: pt.tensor(dtype=shared.dtype, shape=shared.type.shape)
+            for shared in model.data_vars
+        }
         self._integrated = [rv for rv in model.free_RVs if rv.name in integrated]
 
     @cached_property
@@ -68,9 +71,7 @@ class Program:
         function = pm.compile(
             [flat, sizes, *self.data.values()],
             outputs,
-            mode="NUMBA"
-            if self._native
-            else Mode("py", "fast_run").excluding("fusion", "cxx_only"),
+            mode="NUMBA" if self._native else _OPTIMISED_PYTHON,
             on_unused_input="ignore",
             trust_input=True,
         )

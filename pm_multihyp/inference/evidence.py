@@ -10,6 +10,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from arviz_base import from_dict
+from pymc.initial_point import make_initial_point_fn
 from pytensor.compile import Mode
 from scipy import optimize
 
@@ -133,11 +134,10 @@ def maximize_evidence(
         raise ValueError("model needs free variables, all continuous. Sum out any discrete ones.")
 
     data = {shared.name: shared.get_value() for shared in model.data_vars}
-    outputs = model.replace_rvs_by_values([*model.free_RVs, *model.deterministics])
-    initial = model.compile_fn(outputs[: len(names)], **_quickly(model))(model.initial_point(0))
+    initial = make_initial_point_fn(model=model, return_transformed=False)(0)
     first = {
         name: np.broadcast_to((start or {}).get(name, value), value.shape)
-        for name, value in zip(names, initial, strict=True)
+        for name, value in initial.items()
     }
     plain = Density(Program(model, (), native=False), data, first)
     under_integral = Density(Program(model, integrate, False), data, first) if integrate else plain
@@ -158,10 +158,6 @@ def maximize_evidence(
                 summits.append(climb(plain, position))
             report(advance=1)
     return _rank(summits, plain, model)
-
-
-def _quickly(model: pm.Model) -> dict[str, Any]:
-    return {"inputs": model.value_vars, "on_unused_input": "ignore", "mode": Mode("py", None)}
 
 
 def _scan(density: Density, names: Sequence[str]) -> Floats:

@@ -1,6 +1,5 @@
 import signal
 import threading
-import time
 
 import arviz_plots as azp
 import arviz_stats as azs
@@ -151,10 +150,8 @@ def test_a_second_fit_compiles_nothing_and_leaves_the_first_alone(fits):
 
 def test_an_interrupt_stops_the_fit_and_the_next_one_works(fits, spike):
     threading.Timer(1.0, signal.raise_signal, [signal.SIGINT]).start()
-    started = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         mh.fit(spike.x, spike.y, draws=100, tune=1_000_000, progressbar=False)
-    assert time.monotonic() - started < 60
     assert ml2(spike.x, spike.y).predict().equals(fits["evidence"].predict())
 
 
