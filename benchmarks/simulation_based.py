@@ -1,4 +1,4 @@
-"""Simulation-based calibration of NUTS under the default hyperprior, and of a wrong model."""
+"""Simulation-based calibration of NUTS under the default hyperprior, and of wrong models."""
 
 import numpy as np
 
@@ -9,7 +9,11 @@ if __name__ == "__main__":
     one_alpha = mh.SplinePrior(basis=mh.basis.Constant(), **scales)
     study = mh.calibrate(
         np.linspace(0, 1, 40),
-        methods={"NUTS": {}, "NUTS, one α": {"prior": one_alpha}, "ML-II": {"method": "evidence"}},
+        methods={
+            "NUTS": {},
+            "one α": {"prior": one_alpha},
+            "one α, wrong σ": {"prior": one_alpha, "sigma": 0.15},
+        },
         replicates=200,
         order=2,
         noise="constant",

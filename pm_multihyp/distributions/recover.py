@@ -60,22 +60,12 @@ def recover_curve(
     if name not in splines:
         raise ValueError(f"name={name!r} is not an observed MarginalSpline. Use one of {splines}.")
     variable, posterior = model[name], tree["posterior"].to_dataset()
-    values = _evaluate_parameters(model, variable, posterior)
-    chains, means = [], []
-    for cells, width, rows, ends, node, mean, log_sigma, observed in values:
-        shape = np.broadcast_shapes(
-            *(a.shape[:-1] for a in (cells, ends, mean, log_sigma, observed))
-        )
-        for index in np.ndindex(shape):
-            one = [
-                np.broadcast_to(a, (*shape, a.shape[-1]))[index].copy()
-                for a in (cells, ends, observed - mean, log_sigma, mean)
-            ]
-            continuous = variable.owner.op.continuous
-            chains.append(Chain(one[0], width, rows, one[1], node, one[2], one[3], continuous))
-            means.append(one[4])
-    rng = np.random.default_rng(random_seed)
-    curve, replicate, log_likelihood = np.stack([recover(chain, rng) for chain in chains], axis=1)
+    rng, continuous = np.random.default_rng(random_seed), variable.owner.op.continuous
+    drawn = [
+        _recover_batch(parameters, continuous, rng)
+        for parameters in _evaluate_parameters(model, variable, posterior)
+    ]
+    curve, replicate, log_likelihood = np.stack(drawn, axis=1)
 
     named = model.named_vars_to_dims.get(name, [None] * variable.ndim)
     dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(named))]
@@ -85,13 +75,26 @@ def recover_curve(
     coords |= {"chain": posterior["chain"], "draw": posterior["draw"]}
     for group, label, draws in (
         ("posterior", f"{name}_curve", curve),
-        ("posterior_predictive", name, replicate + np.array(means)),
+        ("posterior_predictive", name, replicate),
         ("log_likelihood", name, log_likelihood),
     ):
-        draws = draws.reshape(posterior.sizes["chain"], posterior.sizes["draw"], *shape, -1)
+        draws = draws.reshape(posterior.sizes["chain"], posterior.sizes["draw"], *draws.shape[1:])
         existing = tree[group].to_dataset() if group in tree.children else xr.Dataset()
         tree[group] = existing.assign({label: xr.DataArray(draws, coords, dims)})
     return tree
+
+
+def _recover_batch(parameters: list[Any], continuous: bool, rng: np.random.Generator) -> Any:
+    """Apply `recover` to each member of a batch, and add the mean to its replicate."""
+    cells, width, end_rows, ends, node, mean, log_sigma, observed = parameters
+
+    def one(cells: Floats, ends: Floats, value: Floats, log_sigma: Floats) -> Recovered:
+        cells, ends, value, log_sigma = map(np.array, (cells, ends, value, log_sigma))
+        return recover(Chain(cells, width, end_rows, ends, node, value, log_sigma, continuous), rng)
+
+    each = np.vectorize(one, signature="(c),(p),(m),(m)->(m),(m),(m)")
+    curve, replicate, log_likelihood = each(cells, ends, observed - mean, log_sigma)
+    return curve, replicate + mean, log_likelihood
 
 
 def _evaluate_parameters(model: pm.Model, variable: Any, posterior: xr.Dataset) -> list[Any]:

@@ -20,5 +20,5 @@ def test_a_nearly_normal_density_is_trusted():
     assert pareto_k < 0.5
 
 
-def test_heavy_tails_are_not():
-    assert approximate(lambda v: -pm.math.log(1 + v**2))[1] > 0.7
+def test_a_narrow_peak_on_a_wide_base_is_not():
+    assert approximate(lambda v: pm.math.logaddexp(-50 * v**2, -(v**2) / 2))[1] > 0.7
