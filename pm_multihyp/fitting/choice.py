@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pm_multihyp.fitting.mode import Mode, find_mode
+from pm_multihyp.fitting.mode import Mode, find_mode, settle
+from pm_multihyp.fitting.options import Options
 from pm_multihyp.kernel import ORDERS
-from pm_multihyp.model.design import Design
+from pm_multihyp.model.design import Design, lay_out
+from pm_multihyp.model.intake import Observations
 from pm_multihyp.progress import Report
 
+_MOST_SEARCHED = 100_000
 # The nats by which varying noise must improve leave-one-out prediction.
 _VARYING_GAIN = 3.0
 # The evidence favours orders too low to predict well, so it only settles lopsided cases.
@@ -17,8 +20,22 @@ _EVIDENCE_WEIGHT = 0.1
 _HANDICAP = {1: 3.0, 2: 0.5}
 
 
-def choose(design: Design, order: int | str, noise: str, report: Report) -> Mode:
+def choose(observations: Observations, design: Design, options: Options, report: Report) -> Mode:
     """Return the mode of the design with the order and noise asked for, or found best.
+
+    Large data are thinned for the search. Only the winner's last climb needs them all.
+    """
+    stride = -(-len(np.unique(design.node)) // _MOST_SEARCHED)
+    if stride == 1:
+        return _search(design, options.order, options.noise, report)
+    thinned = observations.without(np.delete(design.rows, np.s_[::stride]))
+    rough = _search(lay_out(thinned, options.prior), options.order, options.noise, report)
+    report(description="Maximising the evidence of all the data")
+    return settle(replace(design, order=rough.design.order, noise=rough.design.noise), rough.point)
+
+
+def _search(design: Design, order: int | str, noise: str, report: Report) -> Mode:
+    """Fit each candidate.
 
     Orders are compared mainly by leave-one-out prediction. The noise may vary only if that
     improves both this prediction and the evidence.

@@ -126,7 +126,7 @@ def fit_observations(
         install_timer("numba:compiler_lock", compiling.append),
         announce_compiling(report),
     ):
-        mode = choose(design, options.order, options.noise, report)
+        mode = choose(observations, design, options, report)
         if options.method == "nuts":
             outcome = methods.sample(mode, observations, options, rng, report)
         elif options.method == "laplace":

@@ -93,7 +93,7 @@ class Mode:
 
 def find_mode(design: Design, near: Point | None = None) -> Mode:
     """Climb from one α, and from ``near`` if given, and return the highest mode."""
-    data, first = model_data(design), _one_alpha(design)
+    first = _one_alpha(design)
     starts = [first]
     if near is not None:
         starts.append({name: near.get(name, value) for name, value in first.items()})
@@ -101,7 +101,7 @@ def find_mode(design: Design, near: Point | None = None) -> Mode:
     if design.hyperprior != "wander" and len(first["u"]) > 1:
         scatter = np.random.default_rng(0).standard_normal((6, len(first["u"])))
         starts += [first | {"u": first["u"] + 3 * (1 + offsets)} for offsets in scatter]
-    return max((_settle(design, data, start) for start in starts), key=lambda mode: mode.height)
+    return max((settle(design, start) for start in starts), key=lambda mode: mode.height)
 
 
 def _one_alpha(design: Design) -> Point:
@@ -128,9 +128,9 @@ def _one_alpha(design: Design) -> Point:
     return point | {"level": level, "u": level * constant}
 
 
-def _settle(design: Design, data: dict[str, Any], point: Point) -> Mode:
-    """Alternate until the scalars stop moving."""
-    fields = Structure.of(design).fields
+def settle(design: Design, point: Point) -> Mode:
+    """Alternate from a point until the scalars stop moving."""
+    data, fields = model_data(design), Structure.of(design).fields
     units = _UNIT | {"noise_level": 0.3 if "noise_" in fields else (2 * len(design.y)) ** -0.5}
     reaches = _REACH | ({"u": _FLAT_REACH} if design.hyperprior == "flat" else {})
     for turn in range(_MAX_ROUNDS):

@@ -13,7 +13,7 @@ from pytensor.compile import Mode
 from scipy import special, stats
 
 import pm_multihyp as mh
-from tests.helpers import ml2, noisy_wave
+from tests.helpers import assert_same_band, ml2, noisy_wave
 
 
 def test_every_method_recovers_the_spike(any_fit, fits, spike):
@@ -163,3 +163,10 @@ def test_large_fits_do_not_store_a_curve_for_every_draw(monkeypatch):
         fit = mh.fit(data.x, data.y, order=2, prior=prior, draws=100, chains=2, progressbar=False)
     assert fit.idata["posterior"]["curve"].shape == (2, 100, 500)
     assert fit.idata["log_likelihood"]["y"].shape == (2, 25, 2000)
+
+
+def test_a_search_on_thinned_data_ends_at_the_whole_data_s_fit(monkeypatch):
+    data = mh.datasets.load("peak_irregular", n=6000, sigma=0.3)
+    expected = ml2(data.x, data.y, order=3).predict()
+    monkeypatch.setattr("pm_multihyp.fitting.choice._MOST_SEARCHED", 2000)
+    assert_same_band(ml2(data.x, data.y, order=3).predict(), expected, 0.05)
