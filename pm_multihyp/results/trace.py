@@ -63,13 +63,17 @@ def build_trace(
         axes = coords | {"draw": coords["draw"][::stride], "point": rows}
         return xr.Dataset({"y": (list(axes), np.reshape(values, (chains, -1, n)) + shift)}, axes)
 
-    x = observations.axis.from_numbers(observations.x[rows])
-    x = x.dt.tz_convert(None) if hasattr(x.dtype, "tz") else x
+    # Times stay numbers, since netCDF has no time zones and xarray overflows on long spans.
+    axis, x = observations.axis, observations.x[rows]
+    about = (
+        {"measure": f"{axis.unit}s after {axis.from_numbers(x[:1] * 0)[0]}"} if axis.unit else {}
+    )
+    x = x if axis.unit else observations.given_x.to_numpy()[rows]
     groups = {
         "posterior": hyperparameters,
         "sample_stats": stats.assign_coords(coords),
         "observed_data": xr.Dataset({"y": ("point", observations.y[rows])}, {"point": rows}),
-        "constant_data": xr.Dataset({"x": ("point", x.to_numpy())}, {"point": rows}),
+        "constant_data": xr.Dataset({"x": ("point", x, about)}, {"point": rows}),
         "posterior_predictive": pointwise(replicates, design.centre),
         "log_likelihood": pointwise(log_likelihoods, 0.0),
     }
