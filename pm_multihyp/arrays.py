@@ -1,4 +1,4 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and the step of finite differences."""
 
 from typing import TypeAlias
 
@@ -7,3 +7,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+# The values of a model's variables, by name.
+Point: TypeAlias = dict[str, Floats]
+
+SMALL_STEP = 1e-4

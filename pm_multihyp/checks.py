@@ -30,5 +30,11 @@ def check_between(name: str, value: Any, low: float, high: float = float("inf"))
         raise ValueError(f"{name}={value!r} is out of range. Use a finite number {limits}.")
 
 
+def check_callable(name: str, value: Any) -> None:
+    """Refuse a value that is not a function."""
+    if not callable(value):
+        raise ValueError(f"{name}={value!r} is not a function. Pass one that takes an array.")
+
+
 class ConvergenceWarning(UserWarning):
     """A fit has not converged, so its results should not be trusted."""

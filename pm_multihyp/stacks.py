@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
@@ -22,6 +23,11 @@ def standard_normals(size: Any, rng: Any) -> tuple[Any, TensorVariable]:
     drawn = pm.Normal.dist(size=size, rng=rng, **options)
     next_rng, draws = drawn.owner.outputs if PYMC_5 else drawn
     return next_rng, draws
+
+
+def cholesky(matrix: TensorVariable) -> TensorVariable:
+    """Return the lower Cholesky factor, or NaN if there is none."""
+    return pt.linalg.cholesky(matrix, **({"on_error": "nan"} if PYMC_5 else {}))
 
 
 def watching_draws(on_progress: Callable[[int], Any]) -> dict[str, Any]:

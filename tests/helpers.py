@@ -1,6 +1,9 @@
 import numpy as np
+from pytensor.compile import Mode
 
 import pm_multihyp as mh
+
+PYTHON = Mode("py", "fast_compile")
 
 
 def ml2(*data, **options):

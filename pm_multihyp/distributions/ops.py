@@ -1,6 +1,8 @@
 """The kernel as PyTensor Ops. Their first seven inputs are a `Chain`'s arrays."""
 
 from collections.abc import Callable, Sequence
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -12,54 +14,63 @@ from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
-from pm_multihyp.kernel import ORDERS, SOURCE_DIGEST, specialise
+from pm_multihyp.kernel import ORDERS, SOURCE_DIGEST, linked, specialise
 
 _CHAIN = "(c),(c),(p,p),(p),(m),(m),(m)"
-_LOG_ALPHA, _WIDTH, _END_ROWS, _END_LOG_WEIGHT, _NODE, _VALUE, _LOG_SIGMA, _NORMALS = range(8)
+_LOG_ALPHA, _WIDTH, _END_ROWS, _END_LOG_WEIGHT, _NODE, _VALUE, _LOG_SIGMA, _FURTHER = range(8)
 
 
 class _KernelOp(Op):
     """An ``order`` of None is read from the inputs, so that one compiled graph serves them all."""
 
-    __props__ = ("order", "continuous")
+    __props__ = ("order", "continuous", "anchor")
     method: str
 
-    def __init__(self, order: int | None, continuous: bool) -> None:
-        self.order, self.continuous = order, continuous
+    def __init__(self, order: int | None, continuous: bool, anchor: int) -> None:
+        self.order, self.continuous, self.anchor = order, continuous, anchor
 
     @classmethod
-    def apply(cls, *inputs: Any, continuous: bool) -> Any:
+    def apply(cls, *inputs: Any, continuous: bool, anchor: int = 0) -> Any:
         """Call the Op on inputs that may have batch dimensions in front."""
         tensors = [
             pt.as_tensor(value).astype("int64" if position == _NODE else "float64")
             for position, value in enumerate(inputs)
         ]
-        op = cls(tensors[_END_ROWS].type.shape[-1], continuous)
-        core_ndim = [2 if i in (_END_ROWS, _NORMALS) else 1 for i in range(len(tensors))]
+        op = cls(tensors[_END_ROWS].type.shape[-1], continuous, anchor)
+        core_ndim = [2 if i in (_END_ROWS, _FURTHER) else 1 for i in range(len(tensors))]
         is_batch = [tensor.ndim for tensor in tensors] != core_ndim
         return (Blockwise(op) if is_batch else op)(*tensors)
 
-    def run(self, inputs: Sequence[Any]) -> Any:
+    @staticmethod
+    def call(kernel: Callable[..., Any], anchor: int) -> Callable[..., Any]:
+        """Given a function of the tuple of the kernel's arguments, return one of the inputs."""
+        raise NotImplementedError
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         """Call the kernel from Python."""
-        arrays = tuple(np.require(array, requirements=["C", "W"]) for array in inputs)
-        function = specialise(self.method, len(arrays[_END_ROWS]), self.continuous)
-        return function(arrays[:_NORMALS], 0, *arrays[_NORMALS:])
+        function = specialise(self.method, len(inputs[_END_ROWS]), self.continuous)
+        results = self.call(lambda arguments: function(*arguments), self.anchor)(*inputs)
+        for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
+            output[0] = result
 
-    def jitted(self) -> Callable[..., Any]:
-        """Return the kernel as a Numba function of the chain's arrays and the further inputs."""
-        if self.order is not None:
-            return specialise(self.method, self.order, self.continuous)
-        first, second, third, fourth = (
-            specialise(self.method, order, self.continuous) for order in ORDERS
-        )
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        """Mark the node indices as not differentiable."""
+        return [[i != _NODE] * len(node.outputs) for i in range(len(node.inputs))]
 
-        def any_order(*arguments: Any) -> Any:
-            order = len(arguments[0][_END_ROWS])
-            if order <= 2:
-                return first(*arguments) if order == 1 else second(*arguments)
-            return third(*arguments) if order == 3 else fourth(*arguments)
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        """Differentiate the first output, and refuse to differentiate the others."""
+        results = [grad_not_implemented(self, i, tensor) for i, tensor in enumerate(inputs)]
+        results[_NODE] = DisconnectedType()()
+        if all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
+            for i, gradient in self.gradients(inputs, outputs, cotangents[0]).items():
+                results[i] = gradient
+        return results
 
-        return numba.njit(any_order)
+    L_op = pullback
+
+    def gradients(self, inputs: Any, outputs: Any, cotangent: Any) -> dict[int, Any]:
+        """Return the cotangents of the differentiable inputs, by position."""
+        return {}
 
 
 class SplineEvidence(_KernelOp):
@@ -68,6 +79,16 @@ class SplineEvidence(_KernelOp):
     method = "evidence"
     gufunc_signature = f"{_CHAIN}->(),(c),(p),(m),(m)"
     _DIFFERENTIABLE = (_LOG_ALPHA, _END_LOG_WEIGHT, _VALUE, _LOG_SIGMA)
+
+    @staticmethod
+    def call(kernel: Callable[..., Any], anchor: int) -> Callable[..., Any]:
+        """Make the log evidence an array."""
+
+        def evidence(*arrays: Any) -> Any:
+            log_evidence, by_log_alpha, by_end, by_value, by_log_sigma = kernel((arrays, anchor))
+            return np.array(log_evidence), by_log_alpha, by_end, by_value, by_log_sigma
+
+        return evidence
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         """Give each gradient its input's type."""
@@ -79,25 +100,9 @@ class SplineEvidence(_KernelOp):
         """Give each gradient its input's shape."""
         return [(), *(arguments[-1][i] for i in self._DIFFERENTIABLE)]
 
-    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        """Run the kernel."""
-        for output, result in zip(outputs, self.run(inputs), strict=True):
-            output[0] = np.asarray(result)
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        """Mark the node indices as not differentiable."""
-        return [[i != _NODE] * len(node.outputs) for i in range(len(node.inputs))]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        """Reuse the gradient outputs, and refuse to differentiate those in turn."""
-        results = [grad_not_implemented(self, i, tensor) for i, tensor in enumerate(inputs)]
-        results[_NODE] = DisconnectedType()()
-        if all(isinstance(cotangent.type, DisconnectedType) for cotangent in cotangents[1:]):
-            for i, gradient in zip(self._DIFFERENTIABLE, outputs[1:], strict=True):
-                results[i] = cotangents[0] * gradient
-        return results
-
-    L_op = pullback
+    def gradients(self, inputs: Any, outputs: Any, cotangent: Any) -> dict[int, Any]:
+        """Reuse the gradient outputs."""
+        return {i: cotangent * by for i, by in zip(self._DIFFERENTIABLE, outputs[1:], strict=True)}
 
 
 class SplineDraw(_KernelOp):
@@ -106,39 +111,81 @@ class SplineDraw(_KernelOp):
     method = "draw"
     gufunc_signature = f"{_CHAIN},(n,p)->(n,p)"
 
+    @staticmethod
+    def call(kernel: Callable[..., Any], anchor: int) -> Callable[..., Any]:
+        """Pass no shifts."""
+
+        def draw(*arrays: Any) -> Any:
+            return kernel((arrays[:7], anchor, arrays[7], arrays[7][:0]))[0]
+
+        return draw
+
     def make_node(self, *inputs: TensorVariable) -> Apply:
         """Give the states the normals' type."""
-        return Apply(self, inputs, [inputs[_NORMALS].type()])
+        return Apply(self, inputs, [inputs[_FURTHER].type()])
 
     def infer_shape(self, *arguments: Any) -> list[Any]:
         """Give the states the normals' shape."""
-        return [arguments[-1][_NORMALS]]
-
-    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        """Run the kernel."""
-        outputs[0][0] = self.run(inputs)
+        return [arguments[-1][_FURTHER]]
 
 
-# PyTensor's disk cache does not see the kernel's source, so its digest goes into the key.
-CACHE_KEY = int(SOURCE_DIGEST, 16)
+class SplineSolve(_KernelOp):
+    """`Chain.solve` at the shifts, which are the last input: the curve at the data, and the inputs.
+
+    The curve's gradient takes one more solve, with its cotangent as the data's pull.
+    """
+
+    method = "draw"
+
+    @staticmethod
+    def call(kernel: Callable[..., Any], anchor: int) -> Callable[..., Any]:
+        """Pass no normals."""
+
+        def solve(*arrays: Any) -> Any:
+            states, inputs = kernel((arrays[:7], anchor, arrays[7][:0], arrays[7]))
+            return states[:, 0][arrays[4]], inputs
+
+        return solve
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        """Give the curve the values' type, and the inputs that of their shifts."""
+        return Apply(self, inputs, [inputs[_VALUE].type(), pt.dmatrix()])
+
+    def infer_shape(self, *arguments: Any) -> list[Any]:
+        """Give the inputs one row a node."""
+        shapes = arguments[-1]
+        return [shapes[_VALUE], (shapes[_WIDTH][0] + 1, shapes[_END_ROWS][0])]
+
+    def gradients(self, inputs: Any, outputs: Any, cotangent: Any) -> dict[int, Any]:
+        """With λ the response to the cotangent, each gradient is a product with λ or its inputs."""
+        (*spline, value, log_sigma, shifts), (curve, solved) = inputs, outputs
+        weight = pt.exp(-2 * log_sigma)
+        response, by_shifts = self(*spline, cotangent / weight, log_sigma, shifts[:0])
+        by_log_weight = by_shifts * (shifts / 2 - solved)
+        return {
+            _LOG_ALPHA: by_log_weight[1:].sum(axis=1),
+            _END_LOG_WEIGHT: by_log_weight[0],
+            _VALUE: weight * response,
+            _LOG_SIGMA: -2 * weight * response * (value - curve),
+            _FURTHER: by_shifts,
+        }
 
 
-@register_funcify_default_op_cache_key(SplineEvidence)
-def _jit_evidence(op: SplineEvidence, **_: Any) -> tuple[Any, int]:
-    kernel = op.jitted()
-
-    def evidence(*arrays: Any) -> Any:
-        log_evidence, by_log_alpha, by_end, by_value, by_log_sigma = kernel(arrays, 0)
-        return np.array(log_evidence), by_log_alpha, by_end, by_value, by_log_sigma
-
-    return numba.njit(evidence, no_cpython_wrapper=True), CACHE_KEY
+# PyTensor's disk cache does not see the kernel's source or this file, so they go into the key.
+CACHE_KEY = int(sha256(SOURCE_DIGEST.encode() + Path(__file__).read_bytes()).hexdigest()[:12], 16)
 
 
-@register_funcify_default_op_cache_key(SplineDraw)
-def _jit_draw(op: SplineDraw, **_: Any) -> tuple[Any, int]:
-    kernel = op.jitted()
+@register_funcify_default_op_cache_key(_KernelOp)
+def _jit_kernel(op: _KernelOp, **_: Any) -> tuple[Any, int]:
+    first, second, third, fourth = (
+        linked(specialise(op.method, op.order or order, op.continuous)) for order in ORDERS
+    )
 
-    def draw(*arrays: Any) -> Any:
-        return kernel(arrays[:_NORMALS], 0, arrays[_NORMALS])
+    def any_order(arguments: Any) -> Any:
+        order = len(arguments[0][_END_ROWS])
+        if order <= 2:
+            return first(arguments) if order == 1 else second(arguments)
+        return third(arguments) if order == 3 else fourth(arguments)
 
-    return numba.njit(draw, no_cpython_wrapper=True), CACHE_KEY
+    jit = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return jit(op.call(jit(any_order), op.anchor)), CACHE_KEY

@@ -20,6 +20,20 @@ from pm_multihyp.distributions.ops import SplineDraw, SplineEvidence
 from pm_multihyp.stacks import standard_normals
 
 
+def rv_inputs(rng: Any, size: Any, parameters: Any) -> tuple[list[Any], list[Any]]:
+    """Return a random variable's inputs, and placeholders for them in its inner graph."""
+    outer = [normalize_rng_param(rng), normalize_size_param(size), *map(pt.as_tensor, parameters)]
+    return outer, [variable.type() for variable in outer]
+
+
+def unbatched_inputs(rng: Any, size: Any, parameters: Any) -> tuple[list[Any], list[Any]]:
+    """Return `rv_inputs` for a variable that cannot be batched."""
+    outer, inner = rv_inputs(rng, size, parameters)
+    if not rv_size_is_none(outer[1]) and pt.get_vector_length(outer[1]):
+        raise NotImplementedError("This variable has no batches.")
+    return outer, inner
+
+
 class SplineRV(SymbolicRandomVariable):
     """Values of a random curve at its nodes, plus a mean and independent noise."""
 
@@ -29,12 +43,7 @@ class SplineRV(SymbolicRandomVariable):
     @classmethod
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
         """Build the variable."""
-        outer = [
-            normalize_rng_param(rng),
-            normalize_size_param(size),
-            *map(pt.as_tensor, parameters),
-        ]
-        inner = [variable.type() for variable in outer]
+        outer, inner = rv_inputs(rng, size, parameters)
         rng, size, log_alpha, width, end_rows, end_log_weight, node, mean, log_sigma = inner
         if rv_size_is_none(size):
             size = implicit_size_from_params(*inner[2:], ndims_params=(1, 1, 2, 1, 1, 1, 1))
@@ -72,31 +81,33 @@ def first_differences(order: int) -> np.ndarray:
     return np.array([[(-1.0) ** (k - j) * comb(k, j) for j in range(order)] for k in range(order)])
 
 
-def _check_length(value: TensorVariable, node: TensorVariable) -> TensorVariable:
-    message = "The value's length differs from the spline's. Give log_alpha one entry a value."
-    return CheckAndRaise(ValueError, message)(value, pt.eq(value.shape[-1], node.shape[0]))
+def check_length(value: TensorVariable, length: Any) -> TensorVariable:
+    """Refuse a value of another length, which PyMC would let pass."""
+    message = "The value's length differs from the distribution's. Give it one entry a value."
+    return CheckAndRaise(ValueError, message)(value, pt.eq(value.shape[-1], length))
 
 
-def _normal_logp(value: TensorVariable, log_precision: TensorVariable) -> TensorVariable:
+def normal_logp(value: TensorVariable, log_precision: Any) -> TensorVariable:
+    """Return the log density of zero-mean normals."""
     return (log_precision - np.log(2 * np.pi) - pt.exp(log_precision) * value**2) / 2
 
 
 @_logprob.register(ExpSumSplineRV)
 def _curve_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
     log_alpha, _width, end_rows, end_log_weight, node, _mean, _log_sigma = parameters
-    curve, order = _check_length(values[0], node), end_rows.type.shape[0]
+    curve, order = check_length(values[0], node.shape[0]), end_rows.type.shape[0]
     steps = pt.diff(curve, n=order, axis=-1)
-    inside = _normal_logp(steps, log_alpha[..., : steps.shape[-1]])
+    inside = normal_logp(steps, log_alpha[..., : steps.shape[-1]])
     flat = pt.isinf(end_log_weight)
     start = curve[..., :order] @ (end_rows @ first_differences(order)).T
-    ends = pt.where(flat, 0.0, _normal_logp(start, pt.where(flat, 0.0, end_log_weight)))
+    ends = pt.where(flat, 0.0, normal_logp(start, pt.where(flat, 0.0, end_log_weight)))
     return inside.sum(-1) + ends.sum(-1)
 
 
 @_logprob.register(MarginalSplineRV)
 def _marginal_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
     *spline, node, mean, log_sigma = parameters
-    residual = _check_length(values[0], node) - mean
+    residual = check_length(values[0], node.shape[0]) - mean
     return SplineEvidence.apply(*spline, node, residual, log_sigma, continuous=op.continuous)[0]
 
 

@@ -7,11 +7,15 @@ import numpy as np
 from pm_multihyp.fitting.mode import Mode, find_mode, settle
 from pm_multihyp.fitting.options import Options
 from pm_multihyp.kernel import ORDERS
-from pm_multihyp.model.design import Design, lay_out
-from pm_multihyp.model.intake import Observations
+from pm_multihyp.model.design import Design
+from pm_multihyp.model.planning import Plan
+from pm_multihyp.model.pooling import split
 from pm_multihyp.progress import Report
+from pm_multihyp.results.posterior import Posterior
 
 _MOST_SEARCHED = 100_000
+# How far, in posterior sds, finer bins may move the curve.
+_POOLING_TOLERANCE = 0.02
 # The nats by which varying noise must improve leave-one-out prediction.
 _VARYING_GAIN = 3.0
 # The evidence favours orders too low to predict well, so it only settles lopsided cases.
@@ -20,18 +24,43 @@ _EVIDENCE_WEIGHT = 0.1
 _HANDICAP = {1: 3.0, 2: 0.5}
 
 
-def choose(observations: Observations, design: Design, options: Options, report: Report) -> Mode:
+def choose(plan: Plan, design: Design, options: Options, report: Report) -> Mode:
     """Return the mode of the design with the order and noise asked for, or found best.
 
-    Large data are thinned for the search. Only the winner's last climb needs them all.
+    Large data that pooling cannot shrink are thinned for the search.
     """
-    stride = -(-len(np.unique(design.node)) // _MOST_SEARCHED)
+    stride = -(-len(design.nodes) // _MOST_SEARCHED)
     if stride == 1:
-        return _search(design, options.order, options.noise, report)
-    thinned = observations.without(np.delete(design.rows, np.s_[::stride]))
-    rough = _search(lay_out(thinned, options.prior), options.order, options.noise, report)
+        return _verify_pooling(
+            plan, _search(design, options.order, options.noise, report)
+        ).refined()
+    thinned = plan.observations.without(np.delete(design.rows, np.s_[::stride]))
+    rough = _search(
+        replace(plan, observations=thinned).design(), options.order, options.noise, report
+    )
     report(description="Maximising the evidence of all the data")
-    return settle(replace(design, order=rough.design.order, noise=rough.design.noise), rough.point)
+    return _verify_pooling(plan, settle(_like(rough, design), rough.point)).refined()
+
+
+def _like(mode: Mode, design: Design) -> Design:
+    return replace(design, order=mode.design.order, noise=mode.design.noise)
+
+
+def _verify_pooling(plan: Plan, mode: Mode) -> Mode:
+    """Split bins and climb again, until splitting them all would not move the curve."""
+    while mode.design.scatter is not None:
+        edges = mode.design.scatter.edges
+        finer = _like(mode, plan.design(split(edges, slice(None))))
+        x, samples = finer.nodes[finer.node], {k: v[None, None] for k, v in mode.point.items()}
+        coarse, fine = (Posterior(design, samples).mixture(x) for design in (mode.design, finer))
+        moved = np.abs(coarse.mean - fine.mean) > _POOLING_TOLERANCE * fine.sd
+        starts = np.repeat(finer.scatter.edges[:-1], 2)[moved]
+        chosen = np.bincount(np.searchsorted(edges, starts, "right") - 1, minlength=len(edges) - 1)
+        refined = split(edges, np.convolve(chosen, np.ones(3), "same") > 0)
+        if len(refined) == len(edges):
+            break
+        mode = settle(_like(mode, plan.design(refined)), mode.point)
+    return mode
 
 
 def _search(design: Design, order: int | str, noise: str, report: Report) -> Mode:
@@ -55,7 +84,7 @@ def _search(design: Design, order: int | str, noise: str, report: Report) -> Mod
 
     modes = [steady(order) for order in orders]
     best = _best_predictor(modes)
-    if design.noise == "known" or noise == "constant":
+    if not design.infers_noise or noise == "constant":
         return best
     rival = varying(best)
     if noise == "auto" and not (

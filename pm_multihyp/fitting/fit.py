@@ -2,27 +2,25 @@
 
 import time
 import warnings
-from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 from numba.core.event import install_timer
-from threadpoolctl import ThreadpoolController
 
 from pm_multihyp.checks import ConvergenceWarning
 from pm_multihyp.fitting import methods
 from pm_multihyp.fitting.choice import choose
-from pm_multihyp.fitting.options import Options
+from pm_multihyp.fitting.options import DEFAULT_DRAWS, Options
 from pm_multihyp.fitting.result import Fit
-from pm_multihyp.model.design import lay_out
+from pm_multihyp.kernel import ORDERS
 from pm_multihyp.model.intake import Observations, read
+from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.progress import announce_compiling, progress
 from pm_multihyp.results.record import Record
+from pm_multihyp.threads import one_thread
 
 MAX_STORED = 200_000_000
-
-_threads = cache(ThreadpoolController)
 
 
 def fit(
@@ -31,9 +29,12 @@ def fit(
     *,
     data: Any = None,
     method: Literal["nuts", "laplace", "evidence"] = "nuts",
+    family: str = "gaussian",
     order: int | Literal["auto"] = "auto",
     sigma: Any = None,
     noise: Literal["auto", "constant", "varying"] = "auto",
+    exposure: Any = None,
+    trials: Any = None,
     prior: SplinePrior = SplinePrior(),
     draws: int | None = None,
     tune: int | None = None,
@@ -56,6 +57,9 @@ def fit(
         What to do about the hyperparameters. "nuts" integrates them out. "evidence" plugs in
         their most probable values (ML-II). "laplace" widens ML-II's bands by a normal
         approximation. All three use the same model.
+    family
+        How y depends on the curve: "gaussian"; "student_t" if there are outliers; "poisson" or
+        "negative_binomial" for counts, with a log link; "binomial" or "bernoulli", with a logit.
     order
         Which derivative is penalised, from 1 to 4; 2 gives cubic splines. "auto" takes the order
         that best predicts each point from the others.
@@ -64,11 +68,14 @@ def fit(
     noise
         Whether unknown noise is "constant" or "varying" along x. "auto" lets it vary only if both
         the evidence and prediction favour that.
+    exposure, trials
+        What each count's mean is proportional to, or how many binomial trials it comes from: one
+        number, one a point, or a column's name.
     prior
         The basis, hyperprior and boundary; see `SplinePrior`.
     draws, tune, chains, target_accept
         As in ``pm.sample``. By default the chains are made as long as convergence needs, from 1,000
-        up to 12,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
+        up to 16,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
     random_seed
         Anything that ``numpy.random.default_rng`` takes.
     progressbar
@@ -95,8 +102,9 @@ def fit(
     >>> list(ml2.predict([0.3, 0.5]).columns)
     ['x', 'mean', 'sd', 'lower', 'upper']
     """
-    options = Options(method, order, noise, prior, draws, tune, chains, target_accept)
-    result = fit_observations(read(x, y, sigma, data), options, random_seed, progressbar)
+    options = Options(method, order, noise, prior, draws, tune, chains, target_accept, family)
+    observations = read(x, y, sigma, data, family, exposure=exposure, trials=trials)
+    result = fit_observations(observations, options, random_seed, progressbar)
     if not result.converged:
         warnings.warn(result.record.verdict, ConvergenceWarning, stacklevel=2)
     return result
@@ -111,22 +119,24 @@ def fit_observations(
         given = "varying" if np.ptp(observations.sigma[observations.rows]) else "constant"
         if options.noise not in ("auto", given):
             raise ValueError(f"noise={options.noise!r}, but sigma gives {given} noise. Drop one.")
-    design = lay_out(observations, options.prior)
-    stored = options.chains * (options.draws or methods.DEFAULT_DRAWS) * design.psi.shape[1]
+    plan = Plan(observations, options.prior, options.family)
+    design = plan.first_design()
+    sampled = options.method == "nuts" and not design.is_gaussian
+    a_draw = design.psi.shape[1] + sampled * len(design.y) * (ORDERS[-1] + 1)
+    stored = options.chains * (options.draws or DEFAULT_DRAWS) * a_draw
     if stored > MAX_STORED:
         raise ValueError(
-            f"draws × chains × basis size is {stored:,}, over the limit of {MAX_STORED:,}. "
-            "Ask for fewer draws."
+            f"draws × chains × sampled values is {stored:,}, over the limit of {MAX_STORED:,}. "
+            "Ask for fewer draws, or use method='laplace'."
         )
     compiling: list[float] = []
     with (
-        # The matrices here are small, and BLAS's idle threads would spin on the chains' cores.
-        _threads().limit(limits=1),
+        one_thread(),
         progress("Fitting", None, progressbar) as report,
         install_timer("numba:compiler_lock", compiling.append),
         announce_compiling(report),
     ):
-        mode = choose(observations, design, options, report)
+        mode = choose(plan, design, options, report)
         if options.method == "nuts":
             outcome = methods.sample(mode, observations, options, rng, report)
         elif options.method == "laplace":

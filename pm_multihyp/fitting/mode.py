@@ -1,24 +1,25 @@
 """ML-II for one design: climb, refresh the stand-in likelihoods, and climb again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import SMALL_STEP, Floats, Point
+from pm_multihyp.fitting.programs import bind
 from pm_multihyp.inference.climb import climb
-from pm_multihyp.inference.density import Density, Point, Program
+from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.design import Design
-from pm_multihyp.model.graph import Structure, build_model, model_data
+from pm_multihyp.model.graph import Structure, model_data, stand_in_data
 from pm_multihyp.model.stand_in import stand_ins
 
 _MAX_ROUNDS = 40
 _SETTLED = 0.01
 _UNDAMPED_ROUNDS = 6
-_SMALL_STEP = 1e-4
 _PROBES = 48
 # Per variable: a typical uncertainty, and how far one climb may go before the stand-ins are stale.
 _UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
@@ -31,20 +32,6 @@ _REACH = {
 }
 # Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
 _FLAT_REACH = 40.0
-
-_programs: dict[Structure, Program] = {}
-
-
-def bind(design: Design, data: dict[str, Any], point: Point) -> Density:
-    """Return the design's density, compiling it only if no design of its structure came before."""
-    structure = Structure.of(design)
-    if structure not in _programs:
-        # Numba's lock keeps threads from compiling at once, and its timer then sees this work too.
-        with global_compiler_lock:
-            program = Program(build_model(structure, data), ("u", "noise_u"), native=True)
-            Density(program, data, point)
-        _programs[structure] = program
-    return Density(_programs[structure], data, point)
 
 
 @dataclass(frozen=True)
@@ -70,9 +57,9 @@ class Mode:
 
     def linearised(self, whites: Floats) -> Point:
         """Carry standard normals through `normal` to first order, so that the draws are normal."""
-        flats = np.array([self.normal.colour(_SMALL_STEP * white) for white in whites])
+        flats = np.array([self.normal.colour(SMALL_STEP * white) for white in whites])
         nearby = self.density.describe(flats)[0]
-        return {name: at + (nearby[name] - at) / _SMALL_STEP for name, at in self.point.items()}
+        return {name: at + (nearby[name] - at) / SMALL_STEP for name, at in self.point.items()}
 
     @cached_property
     def held_out(self) -> float:
@@ -81,19 +68,29 @@ class Mode:
         The hyperparameters have seen each yᵢ, which flatters it. To first order the excess is the
         variance of that term over their posterior, and it is subtracted.
         """
-        plugged_in = self.design.chain(self.point).held_out_log_density()
+        plugged_in = self.design.held_out_log_density(self.point)
         whites = np.random.default_rng(0).standard_normal((_PROBES, len(self.normal.mean)))
         excess = 0.0
         for white in whites:
-            nearby = self.density.describe(self.normal.colour(_SMALL_STEP * white))[0]
-            change = self.design.chain(nearby).held_out_log_density() - plugged_in
-            excess += float(change @ change) / _SMALL_STEP**2 / _PROBES
+            nearby = self.density.describe(self.normal.colour(SMALL_STEP * white))[0]
+            change = self.design.held_out_log_density(nearby) - plugged_in
+            excess += float(change @ change) / SMALL_STEP**2 / _PROBES
         return float(plugged_in.sum() - excess)
+
+    def refined(self) -> "Mode":
+        """Replace the stand-ins at the curve's mode by those that suit its whole posterior."""
+        if self.design.is_gaussian:
+            return self
+        design = self.design.standing_in(self.design.observed(self.point).variational(), self.point)
+        return replace(self, design=design, data=self.data | stand_in_data(design))
 
 
 def find_mode(design: Design, near: Point | None = None) -> Mode:
     """Climb from one α, and from ``near`` if given, and return the highest mode."""
     first = _one_alpha(design)
+    if design.link is IDENTITY and not design.is_gaussian:
+        # From one α, a narrow peak would be taken for outliers and never found.
+        first |= find_mode(replace(design, family="gaussian", y=design.value + design.centre)).point
     starts = [first]
     if near is not None:
         starts.append({name: near.get(name, value) for name, value in first.items()})
@@ -118,10 +115,12 @@ def _one_alpha(design: Design) -> Point:
         "noise_log_range": -1.0,
         "noise_u": np.zeros(design.noise_psi.shape[1]),
     }
+    if (kind := FAMILIES[design.family]).tail_name:
+        point[f"log_{kind.tail_name}"] = kind.tail_prior[0]
 
     def height(level: float) -> float:
-        log_evidence = design.chain(point | {"u": level * constant}).evidence().log_evidence
-        return log_evidence - (level / (5 * design.order)) ** 2 / 2
+        log_evidence = design.evidence(point | {"u": level * constant}).log_evidence
+        return log_evidence - (level / design.level_sd) ** 2 / 2
 
     level = max(design.order * np.arange(-18.0, 13.0, 2.0), key=height)
     level = max(level + design.order * np.array([-1.0, 0.0, 1.0]), key=height)
@@ -131,9 +130,12 @@ def _one_alpha(design: Design) -> Point:
 def settle(design: Design, point: Point) -> Mode:
     """Alternate from a point until the scalars stop moving."""
     data, fields = model_data(design), Structure.of(design).fields
-    units = _UNIT | {"noise_level": 0.3 if "noise_" in fields else (2 * len(design.y)) ** -0.5}
+    units = _UNIT | {"noise_level": 0.3 if "noise_" in fields else (2 * len(design.rows)) ** -0.5}
     reaches = _REACH | ({"u": _FLAT_REACH} if design.hyperprior == "flat" else {})
     for turn in range(_MAX_ROUNDS):
+        if not design.is_gaussian:
+            design = design.standing_in(design.observed(point).at_mode(), point)
+            data = data | stand_in_data(design)
         # The alternation can cycle, so late rounds average the stand-ins.
         share, fresh = 1 / max(1, turn - _UNDAMPED_ROUNDS), stand_ins(design, [point])
         data = data | {name: data[name] + share * (new - data[name]) for name, new in fresh.items()}

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from pm_multihyp.checks import check_between, check_choice, check_count
 from pm_multihyp.kernel import ORDERS
+from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.model.support import check_noise
 
 METHODS = ("nuts", "laplace", "evidence")
-MAX_DRAWS = 1_000_000
+DEFAULT_DRAWS, MAX_DRAWS = 1000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,14 @@ class Options:
     tune: int | None
     chains: int
     target_accept: float | None
+    family: str = "gaussian"
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
         check_choice("order", self.order, ("auto", *ORDERS))
         check_choice("noise", self.noise, ("auto", "constant", "varying"))
+        check_choice("family", self.family, FAMILIES)
+        check_noise(self.family, "noise", self.noise != "auto")
         check_count("chains", self.chains, 1, 1000)
         if self.draws is not None:
             check_count("draws", self.draws, 10, MAX_DRAWS)
@@ -36,6 +41,8 @@ class Options:
             check_between("target_accept", self.target_accept, 0, 1)
         if not isinstance(self.prior, SplinePrior):
             raise ValueError(f"prior is a {type(self.prior).__name__}. Pass an mh.SplinePrior.")
+        if self.family != "gaussian" and self.prior.boundary == "flat":
+            raise ValueError(f"family={self.family!r} needs a proper prior. Use boundary='wide'.")
         if self.method != "evidence" and not self.prior.hyperprior:
             raise ValueError(
                 f"method={self.method!r} integrates over u, which needs a proper prior. Use "

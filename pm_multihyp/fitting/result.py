@@ -12,13 +12,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pm_multihyp.fitting.methods import DEFAULT_DRAWS
-from pm_multihyp.fitting.options import Options
+from pm_multihyp.fitting.options import DEFAULT_DRAWS, Options
 from pm_multihyp.model.graph import Structure, build_model, model_data
 from pm_multihyp.model.stand_in import stand_ins
 from pm_multihyp.results import answers, fit_plot, storage
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.summary import Summary, summarise
+from pm_multihyp.results.surface import SplineSurface
 from pm_multihyp.results.trace import build_trace
 
 
@@ -38,13 +38,18 @@ class Fit:
         return self.record.method
 
     @property
+    def family(self) -> str:
+        """The distribution of y given the curve."""
+        return self.record.posterior.design.family
+
+    @property
     def order(self) -> int:
         """The order of the penalised derivative."""
         return self.record.posterior.design.order
 
     @property
     def noise_model(self) -> str:
-        """Whether the noise is "known", "constant" or "varying"."""
+        """Whether the noise is "known", "constant" or "varying"; for counts, "none"."""
         return self.record.posterior.design.noise
 
     @property
@@ -88,6 +93,16 @@ class Fit:
         data = model_data(posterior.design) | stand_ins(posterior.design, [posterior.typical])
         return build_model(Structure.of(posterior.design), data)
 
+    @property
+    def y_label(self) -> str:
+        """The name of the curve in tables and plots."""
+        return self.record.curve_label
+
+    @property
+    def surface(self) -> SplineSurface:
+        """The posterior in the form that decisions use."""
+        return SplineSurface(self.record)
+
     def predict(
         self,
         x: Any = None,
@@ -96,6 +111,9 @@ class Fit:
         prob: float = 0.95,
         pred_noise: bool = False,
         simultaneous: bool = False,
+        scale: Literal["data", "link"] = "data",
+        exposure: Any = None,
+        trials: Any = None,
     ) -> pd.DataFrame:
         """Return x, mean, sd, lower and upper for the curve, between or beyond the data.
 
@@ -110,8 +128,16 @@ class Fit:
             Predict a new observation, noise included.
         simultaneous
             Widen the band to hold the whole curve, over the data's range, with that probability.
+        scale
+            For counts, "data" gives the rate per unit of exposure or the probability of success,
+            and "link" its log or logit.
+        exposure, trials
+            Those of the new observations, with ``pred_noise``. They default to the data's.
         """
-        return answers.predict(self.record, x, derivative, prob, pred_noise, simultaneous)
+        sizes = {"exposure": exposure, "trials": trials}
+        return answers.predict(
+            self.record, x, derivative, prob, pred_noise, simultaneous, scale, sizes
+        )
 
     def draw(
         self,
@@ -120,10 +146,19 @@ class Fit:
         draws: int = 1000,
         derivative: int = 0,
         pred_noise: bool = False,
+        scale: Literal["data", "link"] = "data",
+        exposure: Any = None,
+        trials: Any = None,
         random_seed: Any = None,
     ) -> np.ndarray:
-        """Return joint draws of the curve, with one row a draw and one column an x."""
-        return answers.draw(self.record, x, draws, derivative, pred_noise, random_seed)
+        """Return joint draws of the curve, with one row a draw and one column an x.
+
+        The options are those of `predict`.
+        """
+        sizes = {"exposure": exposure, "trials": trials}
+        return answers.draw(
+            self.record, x, draws, derivative, pred_noise, random_seed, scale, sizes
+        )
 
     def stiffness(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
         """Return the band of log α(x), in the data's units."""

@@ -28,7 +28,7 @@ def climb(
     tolerance: float = 1e-5,
     steps: int = 2000,
 ) -> Summit:
-    """Maximise by L-BFGS-B, moving at most ``reach``, until no gradient exceeds ``tolerance``.
+    """Maximise by L-BFGS, moving at most ``reach``, until no gradient exceeds ``tolerance``.
 
     ``unit`` is a typical uncertainty of each coordinate, and gradients are measured in it. A
     coordinate with no reach is held fixed.
@@ -37,35 +37,42 @@ def climb(
     if not np.isfinite(base):
         return Summit(start, -np.inf, False)
 
+    # A tanh keeps each coordinate within reach. SciPy's bounds would take longer than the model.
+    free = np.flatnonzero(np.broadcast_to(reach, start.shape))
+    unit, reach = (np.broadcast_to(values, start.shape)[free] for values in (unit, reach))
+    reach = np.minimum(reach, 1e8 * unit)
+
+    def place(offset: Floats) -> tuple[Floats, Floats]:
+        share, position = np.tanh(offset * unit / reach), start.copy()
+        position[free] += reach * share
+        return position, unit * (1 - share**2)
+
     def loss(offset: Floats) -> tuple[float, Floats]:
-        value, gradient = objective(start + unit * offset)
+        position, stretch = place(offset)
+        value, gradient = objective(position)
         if np.isfinite(value) and np.isfinite(gradient).all():
-            return base - value, -unit * gradient
+            return base - value, -stretch * gradient[free]
         # The line search backs away from a steep bowl, but gives up on an infinity.
         return 1e3 * float(1 + offset @ offset), 2e3 * offset
 
-    limit = np.broadcast_to(reach / unit, start.shape)
+    options = {"maxiter": steps, "gtol": tolerance, "ftol": 1e-3 * tolerance**2}
     with np.errstate(all="ignore"):
         result = optimize.minimize(
-            loss,
-            np.zeros_like(start),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds(-limit, limit) if np.isfinite(limit).any() else None,
-            options={"maxiter": steps, "gtol": tolerance, "ftol": 1e-3 * tolerance**2},
+            loss, np.zeros(len(free)), jac=True, method="L-BFGS-B", options=options
         )
-    slope = np.clip(result.x - result.jac, -limit, limit) - result.x
-    converged = np.abs(slope).max() < max(10 * tolerance, 1e-2)
-    return Summit(start + unit * result.x, base - result.fun, bool(converged))
+    converged = np.abs(result.jac).max() < max(10 * tolerance, 1e-2)
+    return Summit(place(result.x)[0], base - result.fun, bool(converged))
 
 
-def curvature(objective: Objective, position: Floats, among: Any = None) -> Floats:
+def curvature(
+    objective: Objective, position: Floats, among: Any = None, step: Any = 1e-5
+) -> Floats:
     """Return minus the Hessian among the masked coordinates, by differences of the gradient."""
     chosen = np.arange(len(position)) if among is None else np.flatnonzero(among)
-    rows, step = np.empty((len(chosen), len(chosen))), 1e-6
+    rows, steps = np.empty((len(chosen), len(chosen))), np.broadcast_to(step, len(chosen))
     gradient = objective(position)[1]
-    for row, coordinate in zip(rows, chosen, strict=True):
+    for row, coordinate, change in zip(rows, chosen, steps, strict=True):
         moved = position.copy()
-        moved[coordinate] += step
-        row[:] = (gradient - objective(moved)[1])[chosen] / step
+        moved[coordinate] += change
+        row[:] = (gradient - objective(moved)[1])[chosen] / change
     return (rows + rows.T) / 2

@@ -1,6 +1,6 @@
 """A PyMC model's log density as a function of one flat, unconstrained vector."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from threading import Lock
 from typing import Any
@@ -9,12 +9,11 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.initial_point import make_initial_point_fn
 from pytensor.compile import Mode
 from pytensor.graph import clone_replace, rewrite_graph
 
-from pm_multihyp.arrays import Floats
-
-Point = dict[str, Floats]
+from pm_multihyp.arrays import Floats, Point
 
 _PYTHON = Mode("py", "fast_compile")
 _OPTIMISED_PYTHON = Mode("py", "fast_run").excluding("fusion", "cxx_only")
@@ -33,11 +32,20 @@ class Program:
         The free variables whose transforms' Jacobians count, as they must under an integral.
     native
         Compile with Numba, which takes seconds but runs ten times faster than Python.
+    reported
+        The variables that describe a point, by default the free ones.
     """
 
-    def __init__(self, model: pm.Model, integrated: Collection[str], native: bool) -> None:
+    def __init__(
+        self,
+        model: pm.Model,
+        integrated: Collection[str],
+        native: bool,
+        reported: Sequence[str] = (),
+    ) -> None:
         self._model, self._native = model, native
         self.names = [rv.name for rv in model.free_RVs]
+        self.reported = list(reported or self.names)
         self.data = {
             shared.name: pt.tensor(dtype=shared.dtype, shape=shared.type.shape)
             for shared in model.data_vars
@@ -49,14 +57,16 @@ class Program:
         """(flat, sizes, *data) → log density, gradient, log likelihood, flat constrained values."""
         model, flat, sizes = self._model, pt.dvector("flat"), pt.lvector("sizes")
         terms = dict(zip(model.basic_RVs, model.logp(model.basic_RVs, False, False), strict=True))
-        likelihood = sum((terms[rv].sum() for rv in model.observed_RVs), pt.constant(0.0))
-        constrained = model.replace_rvs_by_values(model.free_RVs)
-        density = sum(term.sum() for term in terms.values()) + model.potentiallogp
+        likelihood = sum((terms[rv].sum() for rv in model.observed_RVs), model.potentiallogp)
+        constrained = model.replace_rvs_by_values([model[name] for name in self.reported])
+        density = sum((terms[rv].sum() for rv in model.free_RVs), likelihood)
         for rv in self._integrated:
             if (transform := model.rvs_to_transforms[rv]) is not None:
                 jacobian = transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs)
                 density += model.replace_rvs_by_values([jacobian.sum()])[0]
         outputs = [density, likelihood, pt.concatenate([value.ravel() for value in constrained])]
+        outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"])
+        density = outputs[0]
 
         pieces, start, axis = {}, 0, 0
         for value in model.value_vars:
@@ -64,10 +74,9 @@ class Program:
             stop = start + (pt.prod(shape) if shape else 1)
             piece = flat[start:stop].reshape(shape) if shape else flat[start]
             pieces[value], start, axis = piece, stop, axis + value.ndim
-        outputs = rewrite_graph(
-            self._replace(outputs, pieces), include=["canonicalize", "stabilize"]
-        )
-        outputs.insert(1, pt.grad(outputs[0], flat))
+        slopes = pt.grad(density, model.value_vars, disconnected_inputs="ignore")
+        outputs.insert(1, pt.concatenate([slope.ravel() for slope in slopes]))
+        outputs = self._replace(outputs, pieces)
         function = pm.compile(
             [flat, sizes, *self.data.values()],
             outputs,
@@ -113,11 +122,26 @@ class Density:
         self._data = [
             np.require(data[name], var.dtype, ["C", "W"]) for name, var in program.data.items()
         ]
-        self._shapes = {name: np.shape(point[name]) for name in program.names}
+        self._shapes = {name: np.shape(point[name]) for name in program.reported}
         parts = self._transform(point)
         self._sizes = np.array([size for part in parts for size in part.shape], dtype=np.int64)
         self._counts = [part.size for part in parts]
         self.start = np.concatenate([part.ravel() for part in parts])
+
+    @classmethod
+    def of(
+        cls, model: pm.Model, point: Mapping[str, Any], integrated: Collection[str] = ()
+    ) -> "Density":
+        """Return a model's density with its current data, without compiling.
+
+        It starts at ``point`` or, for any variable not in it, at the model's initial point.
+        """
+        data = {shared.name: shared.get_value() for shared in model.data_vars}
+        shapes = make_initial_point_fn(model=model, return_transformed=False)(0)
+        start = {
+            name: np.broadcast_to(point.get(name, at), at.shape) for name, at in shapes.items()
+        }
+        return cls(Program(model, integrated, native=False), data, start)
 
     def __call__(self, flat: Floats) -> tuple[float, Floats]:
         """Return the log density and its gradient."""
@@ -127,12 +151,12 @@ class Density:
     def describe(self, flats: Floats) -> tuple[Point, Floats]:
         """Return the variables' values and the log likelihood, for any array of flat vectors."""
         batch, rows = flats.shape[:-1], flats.reshape(-1, flats.shape[-1])
-        results = [self._evaluate(row.copy(), self._sizes, *self._data) for row in rows]
-        values = np.array([result[3] for result in results])
+        results = [self._evaluate(row.copy(), self._sizes, *self._data)[2:] for row in rows]
+        values = np.array([result[1] for result in results])
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes.values()])
         parts = zip(self._shapes.items(), np.split(values, ends[:-1], axis=1), strict=True)
         point = {name: part.reshape((*batch, *shape)) for (name, shape), part in parts}
-        return point, np.reshape([result[2] for result in results], batch)
+        return point, np.reshape([result[0] for result in results], batch)
 
     def flatten(self, point: Point) -> Floats:
         """Return the flat vector at which the variables have these values."""
@@ -140,11 +164,11 @@ class Density:
 
     def entries_of(self, names: Collection[str]) -> Any:
         """Return a mask of the flat vector's entries that belong to these variables."""
-        return np.repeat([name in names for name in self._shapes], self._counts)
+        return np.repeat([name in names for name in self._program.names], self._counts)
 
     def spread(self, by_name: Mapping[str, float], default: float) -> Floats:
         """Return a flat vector that holds each variable's number at all of its entries."""
-        return np.repeat([by_name.get(name, default) for name in self._shapes], self._counts)
+        return np.repeat([by_name.get(name, default) for name in self._program.names], self._counts)
 
     def _transform(self, point: Point) -> Any:
         values = (np.asarray(point[name], dtype=float) for name in self._program.names)

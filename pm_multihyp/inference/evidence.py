@@ -10,14 +10,13 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from arviz_base import from_dict
-from pymc.initial_point import make_initial_point_fn
 from pytensor.compile import Mode
 from scipy import optimize
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import ConvergenceWarning, check_choice, check_count
 from pm_multihyp.inference.climb import Summit, climb, curvature
-from pm_multihyp.inference.density import Density, Point, Program
+from pm_multihyp.inference.density import Density
 from pm_multihyp.progress import progress
 
 _SAME_HEIGHT = 1e-2
@@ -33,7 +32,7 @@ class Optimum:
     point
         The value of each free variable and deterministic. ``optimum["u"]`` reads it too.
     log_evidence
-        The log density of the observed variables at that point.
+        The log density of the observed variables, with any potentials, at that point.
     objective
         What was maximised, by which optima are ranked.
     converged
@@ -133,14 +132,8 @@ def maximize_evidence(
     if not names or model.discrete_value_vars:
         raise ValueError("model needs free variables, all continuous. Sum out any discrete ones.")
 
-    data = {shared.name: shared.get_value() for shared in model.data_vars}
-    initial = make_initial_point_fn(model=model, return_transformed=False)(0)
-    first = {
-        name: np.broadcast_to((start or {}).get(name, value), value.shape)
-        for name, value in initial.items()
-    }
-    plain = Density(Program(model, (), native=False), data, first)
-    under_integral = Density(Program(model, integrate, False), data, first) if integrate else plain
+    plain = Density.of(model, start or {})
+    under_integral = Density.of(model, start or {}, integrate) if integrate else plain
     inner = plain.entries_of(integrate)
 
     # A scan of the other variables would seek the very joint mode that integrating avoids.

@@ -26,18 +26,29 @@ class Normal(NamedTuple):
 
     @classmethod
     def at_mode(cls, density: Density, coupled: Any) -> "Normal":
-        """Match the density among the masked entries at its start, which should be a mode."""
+        """Match the density among the masked entries, or all, at its start: a mode."""
         mode = density.start
         eigenvalues, axes = np.linalg.eigh(curvature(density, mode, coupled))
         sds = np.maximum(np.abs(eigenvalues), _LEAST_CURVATURE) ** -0.5
         log_integral = density(mode)[0] + np.log(sds).sum() + len(mode) * np.log(2 * np.pi) / 2
-        return cls(mode, np.flatnonzero(coupled), axes * sds, float(log_integral))
+        return cls(
+            mode,
+            np.arange(len(mode))[slice(None) if coupled is None else coupled],
+            axes * sds,
+            float(log_integral),
+        )
 
     def colour(self, white: Floats) -> Floats:
         """Turn a standard normal vector into a draw."""
         offset = white.copy()
         offset[self.coupled] = self.root.dot(white[self.coupled])
         return self.mean + offset
+
+    def whiten(self, flat: Floats) -> Floats:
+        """Invert `colour`."""
+        white = flat - self.mean
+        white[self.coupled] = np.linalg.solve(self.root, white[self.coupled])
+        return white
 
     def pareto_k(self, density: Density, whites: Floats) -> float:
         """Return the tail index of the importance ratios. Above 0.7, the normal misses mass."""

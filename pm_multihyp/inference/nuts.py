@@ -1,8 +1,7 @@
 """NUTS on a `Density`, by nutpie."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 import nutpie
 import xarray as xr
@@ -20,54 +19,69 @@ class Settings(NamedTuple):
 
     draws: int
     tune: int
-    chains: int
     target_accept: float
+    cores: int = 1
 
 
 def sample(
     density: Density,
     normal: Normal,
+    starts: Floats,
     settings: Settings,
-    threaded: bool,
     rng: np.random.Generator,
     report: Report,
 ) -> tuple[Floats, xr.Dataset]:
-    """Return flat draws, (chain, draw, entry), and the sampler's statistics.
+    """Run a chain from each flat start; return flat draws, (chain, draw, entry), and statistics.
 
-    Chains run in the coordinates that make ``normal`` standard, and start around its mean. That
-    removes correlations which nutpie's diagonal metric cannot.
+    Chains run in the coordinates that make ``normal`` standard. That removes correlations which
+    nutpie's diagonal metric cannot.
     """
-    start, index, root = normal.mean, normal.coupled, normal.root
+    index, root, length = normal.coupled, normal.root, settings.tune + settings.draws
+    done = np.zeros(len(starts))
 
     def log_density(white: Floats) -> tuple[float, Floats]:
         value, gradient = density(normal.colour(white))
         gradient[index] = gradient[index].dot(root)
         return value, gradient
 
-    target = from_pyfunc(
-        len(start),
-        make_logp_fn=lambda: log_density,
-        make_expand_fn=lambda *_: lambda white: {"flat": normal.colour(white)},
-        expanded_dtypes=[np.dtype(float)],
-        expanded_shapes=[start.shape],
-        expanded_names=["flat"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, len(start)),
-    )
-    total = settings.chains * (settings.tune + settings.draws)
-    sampler = nutpie.sample(
-        target,
-        **settings._asdict(),
-        cores=min(settings.chains, joblib.cpu_count()) if threaded else 1,
-        seed=int(rng.integers(2**63)),
-        save_warmup=False,
-        progress_bar=False,
-        blocking=False,
-        **watching_draws(lambda done: report(total=total, completed=done)),
-    )
+    def launch(chain: int) -> Any:
+        def watch(draws: int) -> None:
+            done[chain] = draws
+            report(total=len(starts) * length, completed=done.sum())
+
+        start = normal.whiten(starts[chain])
+        target = from_pyfunc(
+            len(start),
+            make_logp_fn=lambda: log_density,
+            make_expand_fn=lambda *_: lambda white: {"flat": normal.colour(white)},
+            expanded_dtypes=[np.dtype(float)],
+            expanded_shapes=[start.shape],
+            expanded_names=["flat"],
+            # nutpie asks again if the density is not finite there.
+            make_initial_point_fn=lambda seed: np.random.default_rng(seed).normal(start, 0.05),
+        )
+        return nutpie.sample(
+            target,
+            **settings._replace(cores=1)._asdict(),
+            chains=1,
+            seed=int(rng.integers(2**63)),
+            save_warmup=False,
+            progress_bar=False,
+            blocking=False,
+            **watching_draws(watch),
+        )
+
+    traces, running = [], []
     try:
-        trace = as_datatree(sampler.wait())
-    except KeyboardInterrupt:
-        # Left to itself, nutpie would return the unfinished chains as if they were a result.
-        sampler.cancel()
-        raise
-    return trace["posterior"]["flat"].to_numpy(), trace["sample_stats"].to_dataset()
+        for chain in range(len(starts) + settings.cores - 1):
+            running += [launch(chain)] if chain < len(starts) else []
+            if running and chain >= settings.cores - 1:
+                traces.append(as_datatree(running[0].wait()))
+                running.pop(0)
+    finally:
+        # After an interrupt, nutpie would run on in the background.
+        for sampler in running:
+            sampler.cancel()
+    flats = np.concatenate([trace["posterior"]["flat"].to_numpy() for trace in traces])
+    stats = xr.concat([trace["sample_stats"].to_dataset() for trace in traces], "chain")
+    return flats, stats.drop_vars(["chain", "draw"])

@@ -1,7 +1,7 @@
 """Linear-time Gaussian computations for the spline, in NumPy and Numba. Knows nothing of PyMC."""
 
-from pm_multihyp.kernel.chain import Chain, specialise
-from pm_multihyp.kernel.jit import SOURCE_DIGEST, compiled
+from pm_multihyp.kernel.chain import Chain, Evidence, specialise
+from pm_multihyp.kernel.jit import SOURCE_DIGEST, linked
 from pm_multihyp.kernel.layout import Boundary, Layout, continuous_layout, grid_layout
 from pm_multihyp.kernel.transition import ORDERS
 
@@ -10,9 +10,10 @@ __all__ = [
     "SOURCE_DIGEST",
     "Boundary",
     "Chain",
+    "Evidence",
     "Layout",
-    "compiled",
     "continuous_layout",
     "grid_layout",
+    "linked",
     "specialise",
 ]

@@ -143,11 +143,12 @@ def draw_state(belief: Tile, normals: Tile, state: Tile, order: int) -> None:
 
 @step
 def draw_next(
-    state: Tile, cell: Tile, pivots: Tile, normals: Tile, inputs: int, order: int
+    state: Tile, cell: Tile, pivots: Tile, normals: Tile, drawn: Tile, inputs: int, order: int
 ) -> None:
-    """Draw the outer node's state given the inner one's."""
+    """Draw the outer node's state given the inner one's, and the inputs in prior sds."""
     _shift(state, 0, order - 1, cell, order)
     for k in range(inputs - 1, -1, -1):
-        variance = cell[VARIANCE, k]
-        mean = variance * _project(state, 0, pivots, k, pivots[k, order], order)
-        _push(state, 0, cell, k, mean + root(variance * pivots[k, order + 2]) * normals[k], order)
+        sd = root(cell[VARIANCE, k])
+        mean = sd * _project(state, 0, pivots, k, pivots[k, order], order)
+        drawn[k] = mean + root(pivots[k, order + 2]) * normals[k]
+        _push(state, 0, cell, k, sd * drawn[k], order)

@@ -5,15 +5,17 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.kernel.jit import compiled
+from pm_multihyp.kernel.jit import compiled, reserve
 from pm_multihyp.kernel.route import (
     TARGET,
     WEIGHT,
     fold,
     fold_ends,
     fold_normals,
+    fold_shifts,
     median_datum,
     pool,
     unfold,
@@ -21,6 +23,11 @@ from pm_multihyp.kernel.route import (
 from pm_multihyp.kernel.sweeps import sweep_draw, sweep_gradient, sweep_moments
 
 Arrays = tuple[Floats, Floats, Floats, Floats, Integers, Floats, Floats]
+
+# Arrays of any layout convert to these, so each method is compiled once.
+_VECTOR, _MATRIX = (types.Array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2))
+_INDICES = _VECTOR.copy(dtype=types.int64)
+_ARRAYS = types.Tuple([_VECTOR, _VECTOR, _MATRIX, _VECTOR, _INDICES, _VECTOR, _VECTOR])
 
 
 class Evidence(NamedTuple):
@@ -86,7 +93,17 @@ class Chain(NamedTuple):
 
     def draw(self, normals: Floats) -> Floats:
         """Map standard normals, (nodes, order), to an exact posterior draw of the states."""
-        return np.asarray(self._run("draw", normals))
+        return np.asarray(self._run("draw", normals, normals[:0])[0])
+
+    def solve(self, shifts: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the posterior means of the states and of the prior's inputs, in prior sds.
+
+        ``shifts`` moves the inputs' prior means. Both have the boundary's in their first row, and
+        then one row a cell; the grid prior uses only a cell's first entry.
+        """
+        nothing = np.empty((0, len(self.end_rows)))
+        states, inputs = self._run("draw", nothing, nothing if shifts is None else shifts)
+        return states, inputs
 
     def _run(self, name: str, *more: Floats) -> Any:
         function = specialise(name, len(self.end_rows), self.continuous)
@@ -116,13 +133,20 @@ def specialise(name: str, order: int, continuous: bool) -> Callable[..., Any]:
         mean, variance = _hold_out(arrays, weight, pooled, nodes)
         return nodes[:, :order], nodes[:, order : 2 * order], mean, variance
 
-    def draw(arrays: Arrays, anchor: int, normals: Floats) -> Any:
+    def draw(arrays: Arrays, anchor: int, normals: Floats, shifts: Floats) -> Any:
         _, pooled, middle, route, ends, _ = _prepare(arrays, anchor, np.False_)
-        noise = fold_normals(normals, middle, len(route))
-        return unfold(sweep_draw(route, ends, noise, order, kind), middle, middle, len(pooled))
+        noise, moved = (
+            fold_normals(normals, middle, len(route)),
+            fold_shifts(shifts, middle, route, ends),
+        )
+        folded = sweep_draw(route, ends, noise, moved, order, kind)
+        return _split_draw(
+            unfold(folded, middle, middle, len(pooled)), shifts, ends, middle, anchor
+        )
 
     functions: dict[str, Any] = {"evidence": evidence, "moments": moments, "draw": draw}
-    return compiled(functions[name], variant=f"{order}_{kind}")
+    signature = (_ARRAYS, types.int64, *[_MATRIX, _MATRIX] * (name == "draw"))
+    return compiled(functions[name], f"{order}_{kind}", signature)
 
 
 @compiled
@@ -161,8 +185,8 @@ def _gradient(
 ) -> tuple[float, Floats, Floats, Floats, Floats]:
     """Finish the log evidence, and carry its gradient from the nodes to the chain's fields."""
     _, width, _, end_log_weight, node, value, _ = arrays
-    by_log_alpha, by_end = np.empty(len(width)), np.zeros(len(end_squares))
-    by_value, by_log_sigma = np.zeros(len(node)), np.zeros(len(node))
+    by_log_alpha, by_end = reserve((len(width),)), np.zeros(len(end_squares))
+    by_value, by_log_sigma = reserve((len(node),)), reserve((len(node),))
     for cell in range(len(width)):
         by_log_alpha[cell] = nodes[cell + (cell >= middle), 2]
     for i in range(len(end_squares)):
@@ -172,11 +196,29 @@ def _gradient(
             log_z += end_log_weight[i] / 2
             by_end[i] = (1 - np.exp(end_log_weight[i]) * end_squares[i]) / 2
     for i in range(len(node)):
-        if not np.isnan(value[i]):
-            error = nodes[node[i], 0] - value[i]
-            by_value[i] = weight[i] * error
-            by_log_sigma[i] = weight[i] * (error * error + nodes[node[i], 1]) - 1
+        error, is_gap = nodes[node[i], 0] - value[i], np.isnan(value[i])
+        by_value[i] = 0.0 if is_gap else weight[i] * error
+        by_log_sigma[i] = 0.0 if is_gap else weight[i] * (error * error + nodes[node[i], 1]) - 1
     return log_z, by_log_alpha, by_end, by_value, by_log_sigma
+
+
+@compiled
+def _split_draw(
+    nodes: Floats, shifts: Floats, ends: Floats, middle: int, anchor: int
+) -> tuple[Floats, Floats]:
+    """Part the states from the inputs, which go to their cells' rows and regain their shifts."""
+    order = ends.shape[1]
+    states, inputs = np.empty((len(nodes), order)), np.zeros((len(nodes), order))
+    for row in range(len(nodes)):
+        for i in range(order):
+            states[row, i] = nodes[row, i]
+            if row > 0:
+                shift = shifts[row, i] if len(shifts) else 0.0
+                inputs[row, i] = nodes[row - (row <= middle), order + i] + shift
+    for i in range(order):
+        for j in range(order):
+            inputs[0, i] += np.sqrt(ends[0, i, order, 0]) * ends[0, i, j, 0] * nodes[anchor, j]
+    return states, inputs
 
 
 @compiled

@@ -68,7 +68,7 @@ def insert_ends(factor: Tile, ends: Tile, present: Pair, order: int) -> Pair:
     for i in range(order):
         for j in range(order):
             row[j] = ends[i, j]
-        row[order] = both(0.0)
+        row[order] = ends[i, order + 1]
         misfit += insert_row(factor, row, present * ends[i, order], 0, order)
     return misfit
 
@@ -82,6 +82,16 @@ def merge_opposite(factor: Tile, other: Tile, order: int) -> Pair:
             row[j] = swapped(other[i, j]) if j > i else both(1.0)
         misfit += insert_row(factor, row, swapped(other[i, i]), i, order)
     return misfit
+
+
+@step
+def displace(factor: Tile, push: Tile, order: int) -> None:
+    """Restate the cost in terms of the state less ``push``."""
+    for i in range(order):
+        factor[i, order] -= push[i]
+        for j in range(order):
+            if j > i:
+                factor[i, order] -= factor[i, j] * push[j]
 
 
 @step

@@ -102,10 +102,16 @@ def total(value: Pair) -> float:
     return lane(value, 0) + lane(value, 1)
 
 
-@step
-def root(value: Pair) -> Pair:
+@intrinsic
+def root(typing: Any, value: Any) -> Any:
     """Take the square root of each lane."""
-    return pair(lane(value, 0) ** 0.5, lane(value, 1) ** 0.5)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        sqrt = cgutils.get_or_insert_function(builder.module, kind, "llvm.sqrt.v2f64")
+        return builder.call(sqrt, values)
+
+    return _pair(_pair), emit
 
 
 def _make_tile(context: Any, builder: Any, data: Any, columns: Any) -> Any:

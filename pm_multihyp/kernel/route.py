@@ -7,7 +7,7 @@ shorter lane starts with empty stops, which change nothing.
 import numpy as np
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.kernel.jit import compiled
+from pm_multihyp.kernel.jit import compiled, reserve
 
 WEIGHT, TARGET, ANCHOR, WIDTH, RATE = range(5)
 
@@ -21,7 +21,8 @@ def pool(
     Returns each observation's weight 1/σ², each node's total weight and weighted mean, and the
     part of the log evidence that does not depend on the curve.
     """
-    weight, pooled = np.zeros(len(node)), np.zeros((n_nodes, 2))
+    weight, pooled = reserve((len(node),)), reserve((n_nodes, 2))
+    weight[:], pooled[:] = 0.0, 0.0
     deviance, known_log_sigma, known_weight = 0.0, 0.0, 1.0
     for i in range(len(node)):
         if np.isnan(value[i]):
@@ -64,7 +65,8 @@ def fold(
 ) -> Floats:
     """Build a route: lane 0 runs right to ``left_end``, and lane 1 left to ``right_end``."""
     last = max(left_end, len(width) - right_end)
-    route = np.zeros((last + 1, 1, 5, 2))
+    route = reserve((last + 1, 1, 5, 2))
+    route[: last - min(left_end, len(width) - right_end) + 1], route[last] = 0.0, 0.0
     for node in range(len(pooled)):
         for side in range(2):
             remaining = node - right_end if side else left_end - node
@@ -82,20 +84,19 @@ def fold(
 
 @compiled
 def fold_ends(rows: Floats, log_weight: Floats) -> Floats:
-    """Put the boundary's rows, each followed by its weight, in both lanes."""
+    """Put the boundary's rows, each followed by its weight and a target of zero, in both lanes."""
     order = len(rows)
-    ends = np.empty((1, order, order + 1, 2))
+    ends = np.zeros((1, order, order + 2, 2))
     for i in range(order):
         for j in range(order + 1):
-            entry = rows[i, j] if j < order else np.exp(log_weight[i])
-            ends[0, i, j, 0] = ends[0, i, j, 1] = entry
+            ends[0, i, j] = rows[i, j] if j < order else np.exp(log_weight[i])
     return ends
 
 
 @compiled
 def fold_normals(normals: Floats, middle: int, stops: int) -> Floats:
-    """Put one row a node at the stops of a route whose lanes meet at ``middle``."""
-    folded = np.zeros((stops, 1, normals.shape[1], 2))
+    """Put one row a node, if any, at the stops of a route whose lanes meet at ``middle``."""
+    folded = np.zeros((stops if len(normals) else 0, 1, normals.shape[1], 2))
     for node in range(len(normals)):
         for side in range(int(node > middle), int(node >= middle) + 1):
             for j in range(normals.shape[1]):
@@ -104,9 +105,25 @@ def fold_normals(normals: Floats, middle: int, stops: int) -> Floats:
 
 
 @compiled
+def fold_shifts(shifts: Floats, middle: int, route: Floats, ends: Floats) -> Floats:
+    """Put each cell's row of shifts, if any, at its stop. The first row sets the ends' targets."""
+    order = shifts.shape[1]
+    folded = np.zeros((len(route) if len(shifts) else 0, 1, order, 2))
+    for row in range(len(shifts)):
+        side = int(row > middle)
+        stop = len(route) - 1 - abs(row - 1 + side - middle)
+        for j in range(order):
+            if row > 0:
+                folded[stop, 0, j, side] = shifts[row, j]
+            elif ends[0, j, order, 0] > 0:
+                ends[0, j, order + 1] = shifts[0, j] / np.sqrt(ends[0, j, order, 0])
+    return folded
+
+
+@compiled
 def unfold(folded: Floats, left_end: int, right_end: int, n_nodes: int) -> Floats:
     """Return one row a node, from results at stops whose lanes finish at these two nodes."""
-    result = np.empty((n_nodes, folded.shape[2]))
+    result = reserve((n_nodes, folded.shape[2]))
     for node in range(n_nodes):
         side = int(node > left_end)
         stop = len(folded) - 1 - (node - right_end if side else left_end - node)

@@ -22,14 +22,15 @@ from pm_multihyp.kernel.factor import (
     advance,
     clear,
     copy,
+    displace,
     insert_datum,
     insert_ends,
     merge_opposite,
 )
-from pm_multihyp.kernel.jit import compiled, step
+from pm_multihyp.kernel.jit import compiled, reserve, step
 from pm_multihyp.kernel.lanes import Pair, Tile, both, lane, scratch, total, view
 from pm_multihyp.kernel.route import ANCHOR, RATE, TARGET, WEIGHT, WIDTH
-from pm_multihyp.kernel.transition import count_inputs, describe_cell
+from pm_multihyp.kernel.transition import count_inputs, describe_cell, push_of
 
 
 @step
@@ -42,14 +43,21 @@ def _bound(factor: Tile, stop: Tile, ends: Floats, order: int) -> Pair:
 
 @compiled
 def _sweep_inward(
-    route: Floats, ends: Floats, factors: Floats, pivots: Floats, order: int, continuous: int
+    route: Floats,
+    ends: Floats,
+    shifts: Floats,
+    factors: Floats,
+    pivots: Floats,
+    order: int,
+    continuous: int,
 ) -> float:
     """Gather the data stop by stop, and return the misfit plus the inputs' log determinant.
 
     Stores the factor on arrival at each stop and the pivots of each cell. Either store may have
-    a single slot instead, which then holds the last.
+    a single slot instead, which then holds the last. ``shifts``, unless empty, holds the prior
+    means of the cells' inputs, in prior sds.
     """
-    factor, cell = scratch(), scratch()
+    factor, cell, push = scratch(), scratch(), scratch()
     misfit, growth, log_growth = both(0.0), both(1.0), 0.0
     clear(factor, order)
     for index in range(len(route) - 1):
@@ -59,6 +67,9 @@ def _sweep_inward(
         misfit += _bound(factor, stop, ends, order)
         misfit += insert_datum(factor, stop[TARGET], stop[WEIGHT], order)
         describe_cell(cell, stop[WIDTH], stop[RATE], order, continuous)
+        if len(shifts):
+            push_of(cell, view(shifts, index), push, count_inputs(order, continuous), order)
+            displace(factor, push, order)
         slot = view(pivots, min(index, len(pivots) - 1))
         for k in range(count_inputs(order, continuous)):
             growth *= absorb_input(factor, cell, k, slot, order)
@@ -86,11 +97,17 @@ def _join(
 
 @step
 def _meet(
-    route: Floats, ends: Floats, pivots: Floats, belief: Tile, order: int, continuous: int
+    route: Floats,
+    ends: Floats,
+    shifts: Floats,
+    pivots: Floats,
+    belief: Tile,
+    order: int,
+    continuous: int,
 ) -> float:
     """Find the belief at the middle, and return the whole misfit plus log determinant."""
     factors, joined = np.empty((1, order, order + 1, 2)), scratch()
-    cost = _sweep_inward(route, ends, factors, pivots, order, continuous)
+    cost = _sweep_inward(route, ends, shifts, factors, pivots, order, continuous)
     arrived, stop = scratch(), view(route, len(route) - 1)
     copy(view(factors, len(factors) - 1), arrived, order)
     cost += _join(stop, arrived, arrived, ends, scratch(), joined, order)
@@ -102,7 +119,7 @@ def _meet(
 
 @step
 def _new_pivots(stops: int, order: int, continuous: int) -> Floats:
-    return np.empty((stops, count_inputs(order, continuous), order + 3, 2))
+    return reserve((stops, count_inputs(order, continuous), order + 3, 2))
 
 
 @compiled
@@ -117,9 +134,9 @@ def sweep_gradient(
     """
     belief, cell = scratch(), scratch()
     pivots = _new_pivots(len(route), order, continuous)
-    cost = _meet(route, ends, pivots, belief, order, continuous)
+    cost = _meet(route, ends, ends[:0], pivots, belief, order, continuous)
     cancelled = both(0.0)
-    results, end_squares = np.empty((len(route), 1, 3, 2)), np.empty(order)
+    results, end_squares = reserve((len(route), 1, 3, 2)), np.empty(order)
     for index in range(len(route) - 1, -1, -1):
         stop, result = view(route, index), view(results, index)
         if index < len(route) - 1:
@@ -136,21 +153,33 @@ def sweep_gradient(
 
 
 @compiled
-def sweep_draw(route: Floats, ends: Floats, noise: Floats, order: int, continuous: int) -> Floats:
-    """Turn standard normals at each stop into one posterior draw of the states."""
-    belief, cell, state = scratch(), scratch(), scratch()
+def sweep_draw(
+    route: Floats, ends: Floats, noise: Floats, shifts: Floats, order: int, continuous: int
+) -> Floats:
+    """Turn standard normals at each stop into one posterior draw, or none into the mean.
+
+    Returns each stop's state, then its inward cell's inputs less their ``shifts``, in prior sds.
+    """
+    belief, cell, state, normals, push = scratch(), scratch(), scratch(), scratch(), scratch()
     pivots, last = _new_pivots(len(route), order, continuous), len(route) - 1
-    _meet(route, ends, pivots, belief, order, continuous)
-    results = np.empty((len(route), 1, order, 2))
-    draw_state(belief, view(noise, last), state, order)
+    _meet(route, ends, shifts, pivots, belief, order, continuous)
+    results, drawn = reserve((len(route), 1, 2 * order, 2)), scratch()
+    inputs = count_inputs(order, continuous)
     for index in range(last, -1, -1):
         stop, result = view(route, index), view(results, index)
-        if index < last:
+        for k in range(order):
+            normals[k] = view(noise, index)[k] if len(noise) else both(0.0)
+            drawn[k] = push[k] = both(0.0)
+        if index == last:
+            draw_state(belief, normals, state, order)
+        else:
             describe_cell(cell, stop[WIDTH], stop[RATE], order, continuous)
-            inputs = count_inputs(order, continuous)
-            draw_next(state, cell, view(pivots, index), view(noise, index), inputs, order)
+            draw_next(state, cell, view(pivots, index), normals, drawn, inputs, order)
+            if len(shifts):
+                push_of(cell, view(shifts, index), push, inputs, order)
         for i in range(order):
-            result[i] = state[i, 0]
+            state[i, 0] += push[i]
+            result[i], result[order + i] = state[i, 0], drawn[i]
     return results
 
 
@@ -162,9 +191,10 @@ def sweep_moments(route: Floats, ends: Floats, order: int, continuous: int) -> F
     node's own data.
     """
     without, belief = scratch(), scratch()
-    factors, last = np.empty((len(route), order, order + 1, 2)), len(route) - 1
-    _sweep_inward(route, ends, factors, _new_pivots(1, order, continuous), order, continuous)
-    results = np.empty((last // 2 + 1, 1, 2 * order + 2, 2))
+    factors, last = reserve((len(route), order, order + 1, 2)), len(route) - 1
+    pivots = _new_pivots(1, order, continuous)
+    _sweep_inward(route, ends, ends[:0], factors, pivots, order, continuous)
+    results = reserve((last // 2 + 1, 1, 2 * order + 2, 2))
     for index in range(len(results)):
         own, other, result = view(factors, index), view(factors, last - index), view(results, index)
         _join(view(route, index), own, other, ends, without, belief, order)

@@ -15,7 +15,7 @@ from math import factorial
 import numpy as np
 
 from pm_multihyp.kernel.jit import step
-from pm_multihyp.kernel.lanes import Pair, Tile, both, pair
+from pm_multihyp.kernel.lanes import Pair, Tile, both, pair, root
 
 MAX_ORDER = 4
 ORDERS = tuple(range(1, MAX_ORDER + 1))
@@ -63,3 +63,12 @@ def describe_cell(cell: Tile, width: Pair, rate: Pair, order: int, continuous: i
             loading = pair(_LOADING[continuous, 0, k, power], _LOADING[continuous, 1, k, power])
             cell[k, order - 1 - power] = loading * scale
         scale *= width
+
+
+@step
+def push_of(cell: Tile, shifts: Tile, push: Tile, inputs: int, order: int) -> None:
+    """Fill ``push`` with Σₖ Gₖ wₖ, for inputs of ``shifts`` standard deviations."""
+    for i in range(order):
+        push[i] = both(0.0)
+        for k in range(inputs):
+            push[i] += cell[k, i] * root(cell[VARIANCE, k]) * shifts[k]

@@ -11,12 +11,13 @@ import xarray as xr
 from pm_multihyp.arrays import Floats
 
 MAX_POINTS = 20_000_000
+_MAY_BE_NUMBERS = ("sigma", "exposure", "trials")
 
 
 def look_up(argument: str, value: Any, data: Any) -> Any:
     """Replace a column's name by the column, if the value is a name."""
     is_name = isinstance(value, str) or (
-        data is not None and argument != "sigma" and isinstance(value, int | np.integer)
+        data is not None and argument not in _MAY_BE_NUMBERS and isinstance(value, int | np.integer)
     )
     if not is_name:
         return value

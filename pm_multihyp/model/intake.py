@@ -1,6 +1,7 @@
 """The one step at which users' data become `Observations`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.checks import check_between
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.model import support
 from pm_multihyp.model.axis import Axis, tidy
 from pm_multihyp.model.columns import as_floats, as_series, look_up, refuse_first
 
@@ -27,6 +30,8 @@ class Observations:
         x as a distance along ``axis``; y, with NaN for a gap; and the known noise, if any.
     left_out
         How many rows had no x.
+    size
+        The exposure or trials, if any were given.
     """
 
     given_x: pd.Series
@@ -36,8 +41,9 @@ class Observations:
     y_label: str
     sigma: Floats | None
     left_out: int
+    size: Floats | None = None
 
-    @property
+    @cached_property
     def rows(self) -> Integers:
         """The rows that have a y."""
         return np.flatnonzero(~np.isnan(self.y))
@@ -49,9 +55,15 @@ class Observations:
         return replace(self, y=y)
 
 
-def read(x: Any, y: Any, sigma: Any, data: Any) -> Observations:
+def read(
+    x: Any, y: Any, sigma: Any, data: Any, family: str = "gaussian", **sizes: Any
+) -> Observations:
     """Check and copy the arguments of `fit` that hold data."""
-    given = {"x": x, "y": y, "sigma": sigma}
+    given, size = {"x": x, "y": y, "sigma": sigma}, support.named_size(family, sizes)
+    kind = FAMILIES[family]
+    support.check_noise(family, "sigma", sigma is not None)
+    if isinstance(size, str) or np.ndim(size):
+        given[kind.size_name] = size
     if y is None:
         series, labelled = as_series("y", look_up("y", x, data))
         if not labelled or series.index.nlevels > 1:
@@ -67,6 +79,11 @@ def read(x: Any, y: Any, sigma: Any, data: Any) -> Observations:
     axis = Axis.of(columns["x"])
     numbers, values = axis.to_numbers(columns["x"]), as_floats(columns["y"])
     kept, noise = ~np.isnan(numbers), None
+    if size is not None:
+        if kind.size_name not in columns:
+            columns[kind.size_name] = pd.Series(size, columns["y"].index, name=kind.size_name)
+        size = support.read_size(kind, columns[kind.size_name], kept & ~np.isnan(values))
+    values = support.admitted(family, columns["y"], np.where(kept, values, np.nan), size)
     if "sigma" in columns:
         noise = as_floats(columns["sigma"])
         cure = "but the noise's sd must be positive wherever there is a y. Correct or drop that row"
@@ -84,8 +101,9 @@ def read(x: Any, y: Any, sigma: Any, data: Any) -> Observations:
     given_x = columns["x"][kept].reset_index(drop=True).copy()
     if given_x.dtype.kind == "O" and not axis.unit:
         given_x = pd.to_numeric(given_x).astype(float)
+    size = None if size is None else size[kept]
     label, left_out = str(columns["y"].name), int((~kept).sum())
-    return Observations(given_x, axis, numbers[kept], values[kept], label, noise, left_out)
+    return Observations(given_x, axis, numbers[kept], values[kept], label, noise, left_out, size)
 
 
 def read_query(x: Any, axis: Axis, argument: str = "x") -> tuple[pd.Series, Floats]:
@@ -102,9 +120,10 @@ def line_up(given: dict[str, Any], data: Any) -> dict[str, pd.Series]:
     for argument, value in given.items():
         series, labelled = as_series(argument, look_up(argument, value, data))
         columns[argument] = series.rename(value) if isinstance(value, str) else series
-        if len(series) != len(columns["x"]):
+        lead, leading = next(iter(columns.items()))
+        if len(series) != len(leading):
             raise ValueError(
-                f"x has {len(columns['x'])} values but {argument} has {len(series)}. "
+                f"{lead} has {len(leading)} values but {argument} has {len(series)}. "
                 "Pass one of each a point."
             )
         if labelled:

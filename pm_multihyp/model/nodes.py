@@ -6,10 +6,10 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.model.columns import MAX_POINTS
 
 
-def continuous_nodes(x: Floats, basis_size: int) -> Floats:
+def continuous_nodes(x: Floats, n_data: int, basis_size: int) -> Floats:
     """Return the distinct x, with fillers in any cell too wide for α to be constant on it."""
     distinct = np.unique(x)
-    widest = np.ptp(x) / min(4 * basis_size, max(len(x) / 2, 64))
+    widest = np.ptp(x) / min(4 * basis_size, max(n_data / 2, 64))
     parts = np.maximum(np.ceil(np.diff(distinct) / widest - 0.01), 1)
     index = np.concatenate([[0], np.cumsum(parts)])
     return np.unique(np.interp(np.arange(index[-1] + 1), index, distinct))
@@ -26,6 +26,11 @@ def grid_nodes(x: Floats) -> Floats:
     raise ValueError("grid=True needs evenly spaced x (gaps and ties are fine). Use grid=False.")
 
 
+def midpoints(nodes: Floats) -> Floats:
+    """Return the first node, then the middle of each cell."""
+    return np.concatenate([nodes[:1], (nodes[1:] + nodes[:-1]) / 2])
+
+
 def nearest(nodes: Floats, x: Floats) -> np.ndarray:
     """Return the index of the node nearest each x."""
     right = np.clip(np.searchsorted(nodes, x), 1, len(nodes) - 1)
@@ -38,9 +43,9 @@ def position(places: Floats, x: Floats) -> Floats:
     By x alone a basis is too coarse inside clusters, and by rank alone too coarse in gaps. The
     rank is read just either side of each place, so that ties and near-ties get the same one.
     """
-    rank, margin = np.linspace(0, 1, len(x)), 1e-6 * np.ptp(x)
+    rank, margin = np.linspace(0, 1, len(x)), 1e-6 * (x[-1] - x[0])
     ranks = (np.interp(places - margin, x, rank) + np.interp(places + margin, x, rank)) / 2
-    return np.clip(((places - x[0]) / np.ptp(x) + ranks) / 2, 0, 1)
+    return np.clip(((places - x[0]) / (x[-1] - x[0]) + ranks) / 2, 0, 1)
 
 
 def cell_position(midpoints: Floats, x: Floats) -> Floats:

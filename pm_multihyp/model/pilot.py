@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from pm_multihyp.arrays import Floats
 
@@ -12,6 +13,7 @@ RESOLUTION = 1e-7
 _NORMAL_QUARTILE = 0.6745
 _LONG_RUN = 5
 _MAX_WINDOWS = 20_000
+_OUTLYING = 3.5
 
 
 class Pilot(NamedTuple):
@@ -34,6 +36,12 @@ def guess_noise(x: Floats, y: Floats, amplitude: float) -> Pilot:
     floor = max(step / np.sqrt(12), RESOLUTION * amplitude)
     # Coarse rounding makes long runs by itself, and the floor already answers for it.
     return Pilot(max(sigma, floor), floor, in_run & (sigma > step))
+
+
+def without_outliers(x: Floats, y: Floats) -> Floats:
+    """Replace each value that is far from the median of the five around it by that median."""
+    median = ndimage.median_filter(y, 5, mode="mirror")
+    return np.where(np.abs(y - median) > _OUTLYING * _roughness(x, y), median, y)
 
 
 def _rounding_step(y: Floats) -> float:

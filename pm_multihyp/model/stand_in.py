@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import SMALL_STEP, Floats
 from pm_multihyp.model.design import Design
 from pm_multihyp.model.graph import Structure
-
-_STEP = 1e-4
 
 
 def stand_ins(design: Design, points: Sequence[Mapping[str, Any]]) -> dict[str, Floats]:
@@ -22,23 +20,22 @@ def stand_ins(design: Design, points: Sequence[Mapping[str, Any]]) -> dict[str, 
     gradients = [_gradients(design, point) for point in points]
     for prefix in Structure.of(design).fields:
         name = f"{prefix}u"
-        moved = [_gradients(design, {**point, name: point[name] + _STEP}) for point in points]
+        moved = [_gradients(design, {**point, name: point[name] + SMALL_STEP}) for point in points]
         slope, moved_slope, centre = (
             np.mean([one[name] for one in values], axis=0) for values in (gradients, moved, points)
         )
-        precision = np.maximum((slope - moved_slope) / _STEP, 0)
+        precision = np.maximum((slope - moved_slope) / SMALL_STEP, 0)
         data |= {f"{prefix}precision": precision, f"{prefix}pull": slope + precision * centre}
     return data
 
 
 def _gradients(design: Design, point: Mapping[str, Any]) -> dict[str, Floats]:
     """Return the log evidence's gradient with respect to u and, if the noise varies, noise_u."""
-    chain, layout, n = design.chain(point), design.layout, len(design.nodes)
-    by = chain.evidence()
+    by, layout, n = design.evidence(point), design.layout, len(design.nodes)
     by_site = np.bincount(layout.cell_source, by.log_alpha, n)
     by_site += np.bincount(layout.end_source, layout.end_tie * by.end_log_weight, n)
     gradients = {"u": by_site @ design.psi}
     if design.noise == "varying":
-        free = np.isnan(design.fixed_sigma) * (1 - design.floor**2 * np.exp(-2 * chain.log_sigma))
-        gradients["noise_u"] = np.bincount(design.node, free * by.log_sigma, n) @ design.noise_psi
+        by_field = np.bincount(design.node, design.noise_slope(point) * by.log_sigma, n)
+        gradients["noise_u"] = by_field @ design.noise_psi
     return gradients

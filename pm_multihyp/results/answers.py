@@ -5,11 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import check_between, check_choice, check_count
 from pm_multihyp.kernel import ORDERS
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import IDENTITY, Link
 from pm_multihyp.model.intake import read_query
-from pm_multihyp.results import features
+from pm_multihyp.model.support import named_size, read_new_size
+from pm_multihyp.results import beliefs, features
+from pm_multihyp.results.beliefs import Places
 from pm_multihyp.results.mixture import band_of_draws
 from pm_multihyp.results.record import Record
 
@@ -17,53 +21,73 @@ MAX_DRAWN = 200_000_000
 
 
 def predict(
-    record: Record, x: Any, derivative: int, prob: float, pred_noise: bool, simultaneous: bool
+    record: Record,
+    x: Any,
+    derivative: int,
+    prob: float,
+    pred_noise: bool,
+    simultaneous: bool,
+    scale: str,
+    sizes: dict[str, Any],
 ) -> pd.DataFrame:
     """See `Fit.predict`."""
     check_between("prob", prob, 0, 1)
-    _check_derivative(record, derivative, pred_noise)
-    if simultaneous and pred_noise:
-        raise ValueError("simultaneous=True is for the curve itself. Drop pred_noise=True.")
-    posterior, (given, places, known) = record.posterior, _places(record, x)
+    link, posterior = _check_quantity(record, derivative, pred_noise, scale), record.posterior
+    if simultaneous and (pred_noise or (derivative and link is not IDENTITY)):
+        raise ValueError(
+            "simultaneous=True is for the curve, or a derivative with scale='link'. Drop it, or "
+            "drop pred_noise=True."
+        )
+    given, places = _places(record, x, sizes, pred_noise)
 
-    def summarise(piece: slice) -> dict[str, Floats]:
-        noise = known[piece] if pred_noise else None
-        return posterior.mixture(places[piece], derivative, noise).band(prob)
+    def summary(some: Places) -> Point:
+        if pred_noise:
+            return beliefs.of_observation(posterior, some).band(prob)
+        if link is IDENTITY:
+            return posterior.mixture(some.x, derivative).band(prob)
+        if derivative:
+            return band_of_draws(_draw(record, some, features.DRAWS, 1, False, link, 0), prob)
+        return beliefs.of_curve(posterior, some.x).band(prob)
 
-    band = posterior.in_pieces(summarise, len(places))
+    band = beliefs.summarise(posterior, places, summary)
     if simultaneous:
-        margin = features.simultaneous_factor(posterior, derivative, prob) * band["sd"]
-        band["lower"] = np.minimum(band["lower"], band["mean"] - margin)
-        band["upper"] = np.maximum(band["upper"], band["mean"] + margin)
+        mean, sd = features.mean_and_sd(posterior, places.x, derivative)
+        margin = features.simultaneous_factor(posterior, derivative, prob) * sd
+        band["lower"] = np.minimum(band["lower"], link.inverse(mean - margin))
+        band["upper"] = np.maximum(band["upper"], link.inverse(mean + margin))
     table = pd.DataFrame({"x": given, **band})
-    table.attrs["unit"] = _unit(record, -derivative)
+    table.attrs["unit"] = _unit(record, -derivative, scale)
     return table
 
 
 def draw(
-    record: Record, x: Any, draws: int, derivative: int, pred_noise: bool, random_seed: Any
+    record: Record,
+    x: Any,
+    draws: int,
+    derivative: int,
+    pred_noise: bool,
+    random_seed: Any,
+    scale: str,
+    sizes: dict[str, Any],
 ) -> Floats:
     """See `Fit.draw`."""
-    _check_derivative(record, derivative, pred_noise)
-    posterior, (_, places, known) = record.posterior, _places(record, x)
-    check_count("draws", draws, 1, MAX_DRAWN // max(len(places), 1))
-    rng, result = np.random.default_rng(random_seed), np.empty((draws, len(places)))
-    for row, (states, point) in zip(result, posterior.draws(places, draws, rng), strict=True):
-        row[:] = states[:, derivative]
-        if pred_noise:
-            sigma = np.where(np.isnan(known), posterior.sigma(places, [point])[0], known)
-            row += sigma * rng.standard_normal(len(places))
-    return result
+    link = _check_quantity(record, derivative, pred_noise, scale)
+    places = _places(record, x, sizes, pred_noise)[1]
+    check_count("draws", draws, 1, MAX_DRAWN // max(len(places.x), 1))
+    return _draw(record, places, draws, derivative, pred_noise, link, random_seed)
 
 
 def local(record: Record, name: str, x: Any, prob: float) -> pd.DataFrame:
     """See `Fit.stiffness` and `Fit.noise`."""
     check_between("prob", prob, 0, 1)
-    posterior, (given, places, _) = record.posterior, _places(record, x)
+    posterior, (given, places) = record.posterior, _places(record, x, {}, False)
+    if name == "sigma" and posterior.design.noise == "none":
+        raise ValueError(
+            f"family={posterior.design.family!r} has no σ. For the spread of new data, use "
+            "predict(pred_noise=True)."
+        )
     values = getattr(posterior, name)
-    band = posterior.in_pieces(
-        lambda piece: band_of_draws(values(places[piece]), prob), len(places), len(posterior.points)
-    )
+    band = beliefs.in_pieces(posterior, places, lambda some: band_of_draws(values(some.x), prob))
     return pd.DataFrame({"x": given, **band})
 
 
@@ -81,41 +105,67 @@ def peak(record: Record, between: Any, prob: float, lowest: bool) -> pd.DataFram
     """See `Fit.peak`."""
     check_between("prob", prob, 0, 1)
     draws = features.peak_draws(record.posterior, *_interval(record, between), -1 if lowest else 1)
-    return _position_table(record, draws[:, 0], prob).assign(height=_quantiles(draws[:, 1], prob))
+    height = record.posterior.design.link.inverse(_quantiles(draws[:, 1], prob))
+    return _position_table(record, draws[:, 0], prob).assign(height=height)
 
 
 def crossing(
     record: Record, level: float, between: Any, direction: str, prob: float
 ) -> pd.DataFrame:
     """See `Fit.crossing`."""
+    link = record.posterior.design.link
     check_between("prob", prob, 0, 1)
-    check_between("level", level, -np.inf)
+    check_between("level", level, *link.limits)
     check_choice("direction", direction, ("either", "up", "down"))
-    draws = features.crossing_draws(record.posterior, *_interval(record, between), level, direction)
+    ends = _interval(record, between)
+    draws = features.crossing_draws(record.posterior, *ends, link.apply(level), direction)
     crossed = ~np.isnan(draws)
     table = _position_table(record, draws[crossed] if crossed.any() else draws, prob)
     return table.assign(probability=crossed.mean())
 
 
-def _places(record: Record, x: Any) -> tuple[pd.Series, Floats, Floats]:
-    """Return x as given and as numbers, and the noise at each where the user stated it."""
-    observations = record.observations
-    if x is None:
-        given, places = observations.given_x, observations.x
-    else:
-        given, places = read_query(x, observations.axis)
-    if observations.sigma is not None and np.array_equal(places, observations.x):
-        return given, places, observations.sigma
-    return given, places, np.full(len(places), np.nan)
-
-
 def _interval(record: Record, between: Any) -> tuple[float, float]:
+    """Return the ends of a range of x, by default the data's, as numbers."""
     ends = record.posterior.design.nodes[[0, -1]]
     if between is not None:
         ends = read_query(between, record.observations.axis, "between")[1]
     if len(ends) != 2 or not ends[0] < ends[1]:
         raise ValueError(f"between={between!r} is not a range. Give two x, the smaller first.")
     return ends[0], ends[1]
+
+
+def _draw(
+    record: Record, places: Places, count: int, derivative: int, noisy: bool, link: Link, seed: Any
+) -> Floats:
+    posterior, rng = record.posterior, np.random.default_rng(seed)
+    result = np.empty((count, len(places.x)))
+    for row, (states, point) in zip(result, posterior.draws(places.x, count, rng), strict=True):
+        f = states[:, 0]
+        if noisy:
+            row[:] = beliefs.family_at(posterior, places, [point]).draw(f[None], rng)
+        else:
+            row[:] = link.slope(f) * states[:, derivative] if derivative else link.inverse(f)
+    return result
+
+
+def _places(record: Record, x: Any, sizes: dict[str, Any], noisy: bool) -> tuple[pd.Series, Places]:
+    """Return x as given and as places. At the data's own x, new data are like the old."""
+    data, kind = record.observations, FAMILIES[record.posterior.design.family]
+    given, numbers = (data.given_x, data.x) if x is None else read_query(x, data.axis)
+    own, size = np.array_equal(numbers, data.x), named_size(record.posterior.design.family, sizes)
+    if not noisy:
+        if size is not None:
+            raise ValueError(
+                f"{kind.size_name} applies to new data. Drop it, or pass pred_noise=True."
+            )
+        return given, Places.at(numbers)
+    if size is None and data.size is not None:
+        stated = data.size[~np.isnan(data.size)]
+        if not (own and len(stated) == len(data.x)) and np.ptp(stated):
+            raise ValueError(f"New data need their {kind.size_name}. Pass {kind.size_name}=.")
+        size = data.size if np.ptp(stated) else stated[0]
+    size = None if size is None else read_new_size(kind, size, len(numbers))
+    return given, Places.at(numbers, data.sigma if own else None, size)
 
 
 def _quantiles(draws: Floats, prob: float) -> Floats:
@@ -127,9 +177,10 @@ def _position_table(record: Record, draws: Floats, prob: float) -> pd.DataFrame:
     return x.to_frame("x").set_axis(["median", "lower", "upper"])
 
 
-def _unit(record: Record, power: int) -> str:
+def _unit(record: Record, power: int, scale: str = "data") -> str:
     """Name the unit of y times x to a power."""
-    axis, y = record.observations.axis, record.observations.y_label
+    axis, y, link = record.observations.axis, record.curve_label, record.posterior.design.link
+    y = f"{link.name}({y})" if scale == "link" and link is not IDENTITY else y
     x = (axis.unit or f"unit of {axis.label}") + (f"^{-power}" if power < -1 else "")
     return y if power == 0 else f"{y} × {x}" if power > 0 else f"{y} per {x}"
 
@@ -139,9 +190,11 @@ def _need_continuous(record: Record, what: str) -> None:
         raise ValueError(f"The grid prior has no {what}. Refit with grid=False.")
 
 
-def _check_derivative(record: Record, derivative: int, pred_noise: bool) -> None:
+def _check_quantity(record: Record, derivative: int, pred_noise: bool, scale: str) -> Link:
+    """Refuse what does not exist, and return the link to undo."""
     check_count("derivative", derivative, 0, ORDERS[-1] - 1)
-    order = record.posterior.design.order
+    check_choice("scale", scale, ("data", "link"))
+    order, link = record.posterior.design.order, record.posterior.design.link
     if derivative:
         _need_continuous(record, "derivatives")
     if derivative >= order:
@@ -151,3 +204,8 @@ def _check_derivative(record: Record, derivative: int, pred_noise: bool) -> None
         )
     if derivative and pred_noise:
         raise ValueError("Noise has no derivative. Drop pred_noise=True, or use derivative=0.")
+    if link is not IDENTITY and pred_noise and scale == "link":
+        raise ValueError("New data have no link scale. Drop pred_noise=True, or scale='link'.")
+    if link is not IDENTITY and derivative > 1 and scale == "data":
+        raise ValueError(f"derivative={derivative} is given on the link scale. Pass scale='link'.")
+    return link if scale == "data" else IDENTITY

@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.model.axis import Axis
 from pm_multihyp.model.intake import Observations
 from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.record import METHOD_NAMES, Record
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = {"evidence": "#D55E00", "laplace": "#009E73", "nuts": "#0072B2"}
@@ -41,6 +43,11 @@ def plain(text: Any) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
+def colour_of(name: str) -> str:
+    """Return the colour of a method, given the name it has in tables."""
+    return next(COLOURS[method] for method, own in METHOD_NAMES.items() if own == name)
+
+
 def colours_for(methods: Mapping[str, str]) -> dict[str, str]:
     """Give each label its method's colour, or a spare one if that is taken."""
     colours: dict[str, str] = {}
@@ -59,31 +66,31 @@ def plot_places(posterior: Posterior, observations: Observations) -> Floats:
     return np.union1d(places, np.linspace(observations.x.min(), observations.x.max(), 400))
 
 
-def plottable(observations: Observations, places: Floats) -> Any:
+def plottable(axis: Axis, places: Floats) -> Any:
     """Return x in the user's type, as far as Matplotlib has an axis for it."""
-    x = observations.axis.from_numbers(places)
+    x = axis.from_numbers(places)
     if x.dtype.kind == "m":
-        return x.dt.total_seconds() / (86_400 if observations.axis.unit == "day" else 1)
+        return x.dt.total_seconds() / (86_400 if axis.unit == "day" else 1)
     return x if x.dtype.kind == "M" else x.astype(float)
 
 
-def label_x(ax: Axes, observations: Observations) -> None:
+def label_x(ax: Axes, axis: Axis) -> None:
     """Name the x axis."""
-    axis = observations.axis
     is_duration = axis.dtype.startswith("timedelta")
     ax.set_xlabel(plain(axis.label) + f" ({axis.unit}s)" * is_duration)
 
 
-def draw_data(ax: Axes, observations: Observations) -> None:
-    """Scatter the data, or a sample of very many."""
-    rows = observations.rows
+def draw_data(ax: Axes, record: Record) -> None:
+    """Scatter the data on the curve's scale, or a sample of very many."""
+    observations, rows = record.observations, record.observations.rows
     if len(rows) > _MOST_MARKERS:
         rows = np.random.default_rng(0).choice(rows, _MOST_MARKERS, replace=False)
     size = float(np.clip(50 / np.sqrt(len(rows)), 1, 4))
-    x = plottable(observations, observations.x[rows])
+    x = plottable(observations.axis, observations.x[rows])
+    y = observations.y[rows] / (1 if observations.size is None else observations.size[rows])
     with plt.rc_context({"date.converter": "concise"}):
-        ax.plot(x, observations.y[rows], ".", color="0.45", markersize=size, label="data", zorder=1)
-    ax.set_ylabel(plain(observations.y_label))
+        ax.plot(x, y, ".", color="0.45", markersize=size, label="data", zorder=1)
+    ax.set_ylabel(plain(record.curve_label))
 
 
 def draw_band(ax: Axes, x: Any, band: Mapping[str, Any], colour: str, label: str = "") -> None:

@@ -5,6 +5,8 @@ from math import comb, factorial
 import numpy as np
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.results.beliefs import Places, summarise
 from pm_multihyp.results.posterior import Posterior
 
 DRAWS = 2000
@@ -23,15 +25,21 @@ def fine_grid(posterior: Posterior, low: float, high: float) -> Floats:
     return np.interp(index, np.arange(len(coarse)), coarse)
 
 
+def mean_and_sd(posterior: Posterior, x: Floats, derivative: int) -> tuple[Floats, Floats]:
+    """Return those of a derivative on the link scale."""
+
+    def summary(some: Places) -> dict[str, Floats]:
+        mixture = posterior.mixture(some.x, derivative)
+        return {"mean": mixture.mean, "sd": mixture.sd}
+
+    mean, sd = summarise(posterior, Places.at(x), summary).values()
+    return mean, sd
+
+
 def simultaneous_factor(posterior: Posterior, derivative: int, prob: float) -> float:
     """Return k such that the whole curve, over the data's range, stays within mean ± k sd."""
     grid = fine_grid(posterior, *posterior.design.nodes[[0, -1]])
-
-    def summarise(piece: slice) -> dict[str, Floats]:
-        mixture = posterior.mixture(grid[piece], derivative)
-        return {"mean": mixture.mean, "sd": mixture.sd}
-
-    mean, sd = posterior.in_pieces(summarise, len(grid)).values()
+    mean, sd = mean_and_sd(posterior, grid, derivative)
     draws = posterior.draws(grid, DRAWS, np.random.default_rng(0))
     worst = [np.max(np.abs(states[:, derivative] - mean) / sd) for states, _ in draws]
     return float(np.quantile(worst, prob))
@@ -41,9 +49,13 @@ def integral_draws(posterior: Posterior, low: float, high: float) -> Floats:
     """Draw the integral of the curve exactly.
 
     Given the states at a cell's ends, its integral is normal: the mean is Hermite's rule, and the
-    variance is that of a bridge.
+    variance is that of a bridge. Under a link, the trapezoid rule on a fine grid is used instead.
     """
     design, rng = posterior.design, np.random.default_rng(0)
+    if design.link is not IDENTITY:
+        grid = fine_grid(posterior, low, high)
+        draws = posterior.draws(grid, 2 * DRAWS, rng)
+        return np.array([np.trapezoid(design.link.inverse(s[:, 0]), grid) for s, _ in draws])
     p, nodes = design.order, design.nodes
     grid = np.union1d(nodes[(low < nodes) & (nodes < high)], [low, high])
     width, k = np.diff(grid), np.arange(p)

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from pm_multihyp.checks import check_between
 from pm_multihyp.results import drawing
+from pm_multihyp.results.beliefs import of_curve
 from pm_multihyp.results.mixture import band_of_draws
 from pm_multihyp.results.record import METHOD_NAMES, Record
 
@@ -23,24 +24,24 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
         drawing.COLOURS[record.method],
     )
     places = drawing.plot_places(posterior, observations)
-    x = drawing.plottable(observations, places)
+    x = drawing.plottable(observations.axis, places)
     locals_: dict[str, Any] = {"log α": posterior.log_alpha}
     if posterior.design.noise == "varying":
         locals_["noise σ"] = posterior.sigma
     axes = [ax] if ax else drawing.panels([3.2, *[1.2] * len(locals_), 0.8])[1]
 
-    drawing.draw_data(axes[0], observations)
+    drawing.draw_data(axes[0], record)
     label = f"{METHOD_NAMES[record.method]}, {100 * prob:g}% band" + " (not converged)" * bool(
         record.faults
     )
-    drawing.draw_band(axes[0], x, posterior.mixture(places).band(prob), colour, label)
+    drawing.draw_band(axes[0], x, of_curve(posterior, places).band(prob), colour, label)
     axes[0].legend(frameon=False)
     if ax is None:
         for panel, (name, values) in zip(axes[1:], locals_.items(), strict=False):
             drawing.draw_band(panel, x, band_of_draws(values(places), prob), colour)
             panel.set_ylabel(name)
         _draw_basis(axes[-1], record)
-    drawing.label_x(axes[-1], observations)
+    drawing.label_x(axes[-1], observations.axis)
     return cast(Figure, axes[0].figure)
 
 
@@ -50,5 +51,7 @@ def _draw_basis(ax: Axes, record: Record) -> None:
     every, sites = -(-design.psi.shape[1] // _MOST_FUNCTIONS), design.sites
     rows = np.unique(np.linspace(0, len(sites) - 1, 5000).astype(int))
     psi = design.psi[rows][:, ::every].toarray()
-    ax.plot(drawing.plottable(record.observations, sites[rows]), psi, color="0.45", linewidth=0.7)
+    ax.plot(
+        drawing.plottable(record.observations.axis, sites[rows]), psi, color="0.45", linewidth=0.7
+    )
     ax.set_ylabel("basis ψ" + f"\n(1 in {every})" * (every > 1))

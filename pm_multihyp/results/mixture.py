@@ -1,5 +1,6 @@
 """An equal mixture of normals at each of many places."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,10 @@ from scipy import special
 from scipy.optimize import elementwise
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.likelihoods.links import Link
+from pm_multihyp.quadrature import normal_nodes
+
+_ATOMS, _GOLDEN = 2000, (5**0.5 - 1) / 2
 
 
 class Mixture(NamedTuple):
@@ -34,8 +39,29 @@ class Mixture(NamedTuple):
         """The share of the variance that comes from the components' disagreement."""
         return np.asarray((self.means.var(axis=0) + self.widening) / self.sd**2)
 
+    def expect(self, function: Callable[[Floats], Any]) -> Floats:
+        """Return the expectation of an elementwise function at each place."""
+        return np.asarray(self.expect_each(function).mean(axis=0))
+
+    def expect_each(self, function: Callable[[Floats], Any]) -> Floats:
+        """Return it under each component. Few components get many nodes each."""
+        count = int(np.clip(20_000 // len(self.means), 19, 601)) if self.sds.any() else 1
+        pairs = zip(*normal_nodes(count), strict=True)
+        return np.asarray(sum(share * function(self.means + z * self.sds) for z, share in pairs))
+
+    def atoms(self, function: Callable[[Floats], Any]) -> "Mixture":
+        """Return a function of the variable, as equally likely values with no spread."""
+        # Multiples of the golden ratio spread evenly, whichever component they fall to.
+        turns = np.arange(_ATOMS)
+        rows, ranks = turns % len(self.means), np.argsort(np.argsort(turns * _GOLDEN % 1))
+        normals = special.ndtri((ranks + 0.5) / _ATOMS)[:, None]
+        values = function(self.means[rows] + normals * self.sds[rows])
+        return Mixture(values, np.zeros_like(values))
+
     def cdf(self, values: Floats, places: Any = slice(None)) -> Floats:
         """Return the probability of lying under the value at each place."""
+        if not self.sds.any():
+            return np.asarray(np.mean(self.means[:, places] <= values, axis=0))
         standard = (values - self.means[:, places]) / self.sds[:, places]
         return np.asarray(special.ndtr(standard).mean(axis=0))
 
@@ -67,11 +93,41 @@ class Mixture(NamedTuple):
 
     def band(self, prob: float) -> dict[str, Floats]:
         """Return the mean, sd, and the equal-tailed interval that holds ``prob``."""
+        if not self.sds.any():
+            return band_of_draws(self.means, prob, "inverted_cdf")
         lower, upper = self.quantile((1 - prob) / 2), self.quantile((1 + prob) / 2)
         return {"mean": self.mean, "sd": self.sd, "lower": lower, "upper": upper}
 
 
-def band_of_draws(draws: Floats, prob: float) -> dict[str, Floats]:
+class Transformed(NamedTuple):
+    """A mixture on the link scale, seen on the data's."""
+
+    mixture: Mixture
+    link: Link
+
+    @property
+    def share_between(self) -> Floats:
+        """See `Mixture`. It is taken on the link scale."""
+        return self.mixture.share_between
+
+    def cdf(self, values: Floats) -> Floats:
+        """Return the probability of lying under the value at each place."""
+        return self.mixture.cdf(self.link.apply(values))
+
+    def band(self, prob: float) -> dict[str, Floats]:
+        """Return the mean, sd, and the equal-tailed interval that holds ``prob``."""
+        inverse, band = self.link.inverse, self.mixture.band(prob)
+        mean = self.mixture.expect(inverse)
+        sd = np.sqrt(self.mixture.expect(lambda f: (inverse(f) - mean) ** 2))
+        return {
+            "mean": mean,
+            "sd": sd,
+            "lower": inverse(band["lower"]),
+            "upper": inverse(band["upper"]),
+        }
+
+
+def band_of_draws(draws: Floats, prob: float, method: Any = "linear") -> dict[str, Floats]:
     """Return the same summaries of draws along the first axis."""
-    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method=method)
     return {"mean": draws.mean(axis=0), "sd": draws.std(axis=0), "lower": lower, "upper": upper}

@@ -1,109 +1,133 @@
 """The posterior of the curve: a design, and values of the hyperparameters to average over."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import SMALL_STEP, Floats, Point
+from pm_multihyp.kernel import Chain
 from pm_multihyp.model.design import Design
+from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.query import Query, cell_of
 
-Point = dict[str, Floats]
-
 _MAX_COMPONENTS = 1000
-_MAX_VALUES = 20_000_000
-_SMALL_STEP = 1e-4
+_COVARIANCE_COMPONENTS = 32
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Every method's result takes this form.
+    """Every method's result takes this form. The curve is on the link scale.
 
     Attributes
     ----------
     samples
-        The hyperparameters, each with chain and draw as its first axes. ML-II has one draw.
+        The hyperparameters, each with chain and draw as its first axes. ML-II has one draw. Where
+        NUTS samples the curve too, ``latent`` holds it at the data.
     mode
         If given, the curve's mean is taken as linear in the hyperparameters about this point, and
         its covariance as constant. That is how the Laplace approximation carries over to it.
+    spread
+        False if the samples only repeat the mode.
     """
 
     design: Design
     samples: Point
     mode: Point | None = None
+    spread: bool = True
+
+    def point_at(self, index: tuple[int, ...]) -> Point:
+        """Return one chain's one draw."""
+        return {name: values[index] for name, values in self.samples.items()}
+
+    def some(self, most: int) -> list[Point]:
+        """Return at most so many draws, evenly thinned."""
+        every = list(np.ndindex(self.samples["u"].shape[:2]))
+        return [self.point_at(index) for index in every[:: -(-len(every) // most)]]
 
     @cached_property
     def points(self) -> list[Point]:
-        """The draws that predictions average over, evenly thinned."""
-        every = list(np.ndindex(self.samples["u"].shape[:2]))
-        thinned = every[:: -(-len(every) // _MAX_COMPONENTS)]
-        return [{name: values[at] for name, values in self.samples.items()} for at in thinned]
+        """The draws that predictions average over."""
+        return self.some(_MAX_COMPONENTS)
+
+    @property
+    def components(self) -> list[Point]:
+        """The point behind each component of a `mixture`."""
+        return [self.mode] if self.mode else self.points
 
     @cached_property
     def typical(self) -> Point:
         """The mode, or the median of each hyperparameter."""
-        return self.mode or {name: np.median(v, axis=(0, 1)) for name, v in self.samples.items()}
+        medians = {name: np.median([p[name] for p in self.points], axis=0) for name in self.samples}
+        return self.mode or {name: np.asarray(value) for name, value in medians.items()}
 
     @cached_property
     def effective_parameters(self) -> float:
         """γ, the trace of the matrix that takes the data to the fitted values, averaged."""
-        points = [self.mode] if self.mode else self.points[:: 1 + len(self.points) // 200]
-        leverages = [
-            chain.moments().variance[chain.node, 0] @ np.exp(-2 * chain.log_sigma)
-            for chain in map(self.design.chain, points)
-        ]
-        return float(np.mean(leverages))
+        points = [self.mode] if self.mode else self.some(200)
+        return float(np.mean([leverage(self.design.chain(point)).sum() for point in points]))
 
-    def mixture(self, x: Floats, derivative: int = 0, noise: Floats | None = None) -> Mixture:
-        """Return the posterior of the curve, or of a derivative, at each x.
+    def moments(self, point: Point, query: Query, derivative: int) -> Floats:
+        """Return the mean and variance of a derivative at the query's x, given a point."""
+        mean, variance = (
+            m[query.place, derivative] for m in self._chain(point, query).moments()[:2]
+        )
+        return np.array([mean + self.design.centre * (derivative == 0), variance])
 
-        With ``noise``, it is that of a new observation. ``noise`` holds each one's known sd, or
-        NaN to use the model's.
-        """
-        query = Query(self.design, x)
-
-        def moments(point: Point) -> Floats:
-            found = query.extend(self.design.chain(point)).moments()
-            return np.array([values[query.place, derivative] for values in found[:2]])
-
-        points = [self.mode] if self.mode else self.points
-        means, variances = np.stack([moments(point) for point in points], axis=1)
-        widening = np.zeros(len(x))
+    def mixture(self, x: Floats, derivative: int = 0) -> Mixture:
+        """Return the posterior of the curve, or of a derivative, at each x."""
+        query, widening = Query(self.design, x), np.zeros(len(x))
+        moments = [self.moments(point, query, derivative) for point in self.components]
+        means, variances = np.stack(moments, axis=1)
         for point in self.points if self.mode else ():
-            shift = (moments(self._nearby(point))[0] - means[0]) / _SMALL_STEP
-            widening += shift**2 / len(self.points)
-        if noise is not None:
-            squares = np.where(np.isnan(noise), self.sigma(x, points), noise) ** 2
-            variances = variances + squares
-        centre = self.design.centre * (derivative == 0)
-        return Mixture(means + centre, np.sqrt(variances + widening), widening)
+            widening += self._shift(point, query)[:, derivative] ** 2 / len(self.points)
+        return Mixture(means, np.sqrt(variances + widening), widening)
 
-    def in_pieces(
-        self, summarise: Callable[[slice], Point], count: int, rows: int | None = None
-    ) -> Point:
-        """Summarise ``count`` places a few at a time, so that memory stays bounded.
+    def covariance(self, x: Floats, others: Floats) -> tuple[Floats, Floats]:
+        """Return the curve's covariance, (x, others), and its variance at x.
 
-        ``rows`` is the number of values held for each place, by default that of `mixture`.
+        Each column is the response to a pull at one of the others, so takes one solve.
         """
-        size = _MAX_VALUES // (rows or (1 if self.mode else len(self.points)))
-        pieces = [summarise(slice(start, start + size)) for start in range(0, max(count, 1), size)]
-        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        query, n = Query(self.design, np.append(x, others)), len(x)
+        points, faint = (
+            self.some(_COVARIANCE_COMPONENTS),
+            np.log(self.design.amplitude / RESOLUTION**2),
+        )
+        within, variance, means = np.zeros((n, len(others))), np.zeros(n), []
+        for point in (held := [self.mode] if self.mode else points):
+            chain = query.extend(self.design.chain(point))
+            mean, own_variance, _, _ = chain.moments()
+            means.append(mean[query.place, 0])
+            variance += own_variance[query.place[:n], 0] / len(held)
+            pulled = chain._replace(
+                value=np.append(0 * chain.value, np.exp(2 * faint)),
+                log_sigma=np.append(chain.log_sigma, faint),
+            )
+            for column, node in zip(within.T, query.place[n:], strict=True):
+                states = pulled._replace(node=np.append(chain.node, node)).solve()[0]
+                column += states[query.place[:n], 0] / len(held)
+        if self.mode:
+            means = [self._shift(point, query)[:, 0] for point in points]
+        apart = (means - np.mean(means, axis=0)) / np.sqrt(len(means))
+        return within + apart[:, :n].T @ apart[:, n:], variance + np.sum(apart[:, :n] ** 2, axis=0)
+
+    def draw_states(self, point: Point, query: Query, rng: np.random.Generator) -> Floats:
+        """Draw the states at the query's x, (x, order), given a point."""
+        chain = self._chain(self.mode or point, query)
+        states = chain.draw(rng.standard_normal((len(chain.width) + 1, self.design.order)))
+        states = states[query.place]
+        states[:, 0] += self.design.centre
+        return states + self._shift(point, query) if self.mode and self.spread else states
 
     def draws(
         self, x: Floats, count: int, rng: np.random.Generator
     ) -> Iterator[tuple[Floats, Point]]:
-        """Yield joint draws of the states, (x, order), and the point behind each."""
+        """Yield joint draws of the states, and the point behind each."""
         query = Query(self.design, x)
         for index in np.resize(rng.permutation(len(self.points)), count):
-            chain = query.extend(self.design.chain(self.mode or self.points[index]))
-            states = chain.draw(rng.standard_normal((len(chain.width) + 1, self.design.order)))
-            if self.mode:
-                states += self.shift(self.points[index], query)
-            states[:, 0] += self.design.centre
-            yield states[query.place], self.points[index]
+            yield self.draw_states(self.points[index], query, rng), self.points[index]
 
     def log_alpha(self, x: Floats, points: list[Point] | None = None) -> Floats:
         """Return log α at each x, one row a point."""
@@ -116,12 +140,28 @@ class Posterior:
         design, rows = self.design, points or self.points
         return np.exp([np.interp(x, design.nodes, design.log_sigma(point)) for point in rows])
 
-    def shift(self, point: Point, query: Query | None = None) -> Floats:
-        """Return how far the states' mean moves from the mode to a point, to first order."""
-        chains = [self.design.chain(self._nearby(point)), self.design.chain(self.typical)]
-        there, here = (query.extend(chain) if query else chain for chain in chains)
-        return (there.moments().mean - here.moments().mean) / _SMALL_STEP
+    def mean_sigma(self, point: Point) -> float:
+        """Return the geometric mean of the inferred noise over the data."""
+        return float(np.exp(self.design.log_sigma(point)[self.design.node].mean()))
 
-    def _nearby(self, point: Point) -> Point:
-        """Take a small step from the mode towards a point."""
-        return {name: at + _SMALL_STEP * (point[name] - at) for name, at in self.typical.items()}
+    def _chain(self, point: Point, query: Query) -> Chain:
+        """Return the chain at a point. A sampled curve takes the data's place, all but exactly."""
+        design, chain = self.design, self.design.chain(point)
+        if "latent" in point:
+            exact = np.full(len(design.y), np.log(RESOLUTION * design.amplitude))
+            chain = chain._replace(value=point["latent"] - design.centre, log_sigma=exact)
+        return query.extend(chain)
+
+    def _shift(self, point: Point, query: Query) -> Floats:
+        """Return how far the states' mean moves from the mode to a point, to first order."""
+        there, here = (
+            {name: at + step * (point[name] - at) for name, at in self.typical.items()}
+            for step in (SMALL_STEP, -SMALL_STEP)
+        )
+        change = self._chain(there, query).solve()[0] - self._chain(here, query).solve()[0]
+        return change[query.place] / (2 * SMALL_STEP)
+
+
+def leverage(chain: Chain) -> Floats:
+    """Return the share that each observation has in its own fitted value."""
+    return np.asarray(chain.moments().variance[chain.node, 0] * np.exp(-2 * chain.log_sigma))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import xarray as xr
 
+from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.model.intake import Observations
 from pm_multihyp.results.posterior import Posterior
 
@@ -35,6 +36,15 @@ class Record:
     faults: list[str]
     seconds: float
     seed: int
+
+    @property
+    def curve_label(self) -> str:
+        """What the curve is, on the data's scale."""
+        per = {"exposure": " per unit exposure", "trials": " per trial"}
+        size_name = FAMILIES[self.posterior.design.family].size_name
+        return self.observations.y_label + (
+            "" if self.observations.size is None else per[size_name]
+        )
 
     @property
     def verdict(self) -> str:

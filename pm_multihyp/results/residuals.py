@@ -7,7 +7,7 @@ import numpy as np
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.kernel import Chain
-from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.posterior import Posterior, leverage
 
 _WINDOW = 3000
 _REPLICATES = 100
@@ -19,7 +19,7 @@ _ROUGH = 0.15
 def check_residuals(posterior: Posterior) -> list[str]:
     """Return a note for each way in which the noise does not look independent and normal."""
     chain = _window(posterior.design.chain(posterior.typical))
-    if len(chain.value) < _MIN_POINTS:
+    if len(chain.value) < _MIN_POINTS or not posterior.design.is_gaussian:
         return []
     rng, shape = np.random.default_rng(0), (len(chain.width) + 1, len(chain.end_rows))
     prior = chain._replace(value=chain.value * np.nan, end_log_weight=np.full(shape[1], 50.0))
@@ -35,10 +35,9 @@ def check_residuals(posterior: Posterior) -> list[str]:
         " If the noise is correlated, the curve follows it and the bands are too narrow. Averaging "
         "neighbouring points before fitting helps."
     )
-    leverage = chain.moments().variance[chain.node, 0] * np.exp(-2 * chain.log_sigma)
     if np.max(np.abs(lags)) > _ALARM:
         notes.append("The residuals are autocorrelated." + cure)
-    elif shape[1] == 1 and np.quantile(leverage, 0.4) > _ROUGH:
+    elif shape[1] == 1 and np.quantile(leverage(chain), 0.4) > _ROUGH:
         # Strongly correlated noise leaves no trace in the residuals, as the curve absorbs it.
         notes.append(
             "The curve is a random walk nearly everywhere, so the residuals about any smooth "
@@ -47,7 +46,7 @@ def check_residuals(posterior: Posterior) -> list[str]:
     if tails > _ALARM or _count_lone_excursions(chain) >= 2:
         notes.append(
             "The residuals are heavy-tailed. The model assumes normal noise, so it may follow an "
-            "outlier as if it were a narrow peak."
+            "outlier as if it were a narrow peak. Try family='student_t'."
         )
     return notes
 

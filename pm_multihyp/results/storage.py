@@ -16,18 +16,19 @@ from pm_multihyp import basis
 from pm_multihyp.model.axis import Axis
 from pm_multihyp.model.design import Design
 from pm_multihyp.model.intake import Observations
+from pm_multihyp.model.pooling import Scatter
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION_KEY = "pm_multihyp_format"
 
 # The only classes that a file can name.
 _BASES = basis.Constant, basis.Humps, basis.BSplines
 _RECORDS: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Record, Observations, Axis, Posterior, Design, SplinePrior, *_BASES)
+    for kind in (Record, Observations, Axis, Posterior, Design, Scatter, SplinePrior, *_BASES)
 }
 
 

@@ -42,7 +42,7 @@ class Summary:
 
     @property
     def _shown(self) -> pd.DataFrame:
-        return self.table.map(lambda cell: cell if isinstance(cell, str) else _figure(cell))
+        return self.table.map(lambda cell: _figure(cell) if isinstance(cell, float) else str(cell))
 
 
 def _figure(number: float) -> str:
@@ -55,17 +55,22 @@ def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary
     """Describe a fit."""
     observations, posterior = record.observations, record.posterior
     design, gaps = posterior.design, len(observations.y) - len(observations.rows)
-    points = f"{len(design.y):,}" + f", and {gaps:,} gaps" * (gaps > 0)
+    points = f"{len(design.rows):,}" + f", and {gaps:,} gaps" * (gaps > 0)
     points += f"; {observations.left_out:,} rows with no x left out" * (observations.left_out > 0)
     evidence = "at the optimum" if record.method == "evidence" else "Laplace's approximation"
     facts = {
         "points": points,
+        "family": design.family,
         "order": f"{design.order}" + " (chosen)" * order_chosen,
-        "noise": design.noise + " (chosen)" * (noise_chosen and design.noise != "known"),
+        "noise": design.noise + " (chosen)" * (noise_chosen and design.infers_noise),
         "basis size": f"{design.psi.shape[1]:,}",
         "effective parameters γ": f"{posterior.effective_parameters:.1f}",
         "log evidence": f"{record.log_evidence:.1f} ({evidence})",
     }
+    if design.noise == "none":
+        del facts["noise"]
+    if design.scatter is not None:
+        facts["points"] += f"; pooled into {len(design.y):,}"
     if observations.axis.unit:
         facts["unit of time"] = observations.axis.unit
     notes, checks = [record.verdict], record.checks
@@ -85,9 +90,8 @@ def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary
         notes.append("These bands leave out the uncertainty of the hyperparameters.")
 
     scalars = {name: draws.ravel() for name, draws in posterior.samples.items() if draws.ndim == 2}
-    if design.noise != "known":
-        typical = design.nodes[design.node[:: 1 + len(design.node) // 200]]
-        scalars = {"sigma": np.exp(np.log(posterior.sigma(typical)).mean(axis=1))} | scalars
+    if design.infers_noise:
+        scalars = {"sigma": np.array([posterior.mean_sigma(p) for p in posterior.points])} | scalars
     table = pd.DataFrame({name: band_of_draws(draws, 0.95) for name, draws in scalars.items()}).T
     if record.method == "evidence":
         table = table.filter(["mean"]).rename(columns={"mean": "value"})

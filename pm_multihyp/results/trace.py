@@ -1,68 +1,76 @@
-"""A fit as a DataTree for ArviZ, and whether its chains can be trusted."""
+"""A fit as a DataTree for ArviZ."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 
-from pm_multihyp.distributions.recover import recover
+from pm_multihyp.arrays import Floats, Integers, Point
+from pm_multihyp.likelihoods.families import Gaussian
 from pm_multihyp.model.intake import Observations
 from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.query import Query
 
 # The most values stored for a variable with one entry a draw and an observation.
 MAX_POINTWISE = 10_000_000
 _MIN_DRAWS = 4
 _CURVE_POINTS = 500
 
-MAX_RHAT, MIN_ESS, MAX_DIVERGING = 1.01, 400, 0.005
+
+def draw_curves(observations: Observations, posterior: Posterior, seed: int) -> Floats:
+    """Draw the curve given each draw of the hyperparameters, (chain, draw, point).
+
+    Where that would pass `MAX_POINTWISE`, it is drawn at fewer of the data's x.
+    """
+    rng, shape = np.random.default_rng(seed), posterior.samples["u"].shape[:2]
+    rows, design = _shown_rows(observations, posterior), posterior.design
+    if "latent" in posterior.samples:
+        return posterior.samples["latent"][..., _places_in(design.rows, rows)]
+    query = Query(design, observations.x[rows])
+    curves = [posterior.draw_states(point, query, rng)[:, 0] for point in _every(posterior)]
+    return np.reshape(curves, (*shape, -1))
 
 
 def build_trace(
-    observations: Observations, posterior: Posterior, stats: xr.Dataset, draws: int, seed: int
+    observations: Observations,
+    posterior: Posterior,
+    stats: xr.Dataset,
+    draws: int,
+    seed: int,
+    curves: Floats | None = None,
 ) -> xr.DataTree:
     """Add the curve, replicates and pointwise log likelihood to the hyperparameters' draws.
 
-    A single point is repeated ``draws`` times. Where a curve for every draw would pass
-    `MAX_POINTWISE`, it is kept at fewer x, and the other two for fewer draws.
+    A single point is repeated ``draws`` times. Where there is not room for a whole curve a draw,
+    the other two are kept for fewer draws.
     """
-    design, rng = posterior.design, np.random.default_rng(seed)
-    samples, unsorted = posterior.samples, np.argsort(design.rows)
-    n, rows = len(unsorted), design.rows[unsorted]
-    if samples["u"].shape[:2] == (1, 1):
-        draws = int(np.clip(MAX_POINTWISE // n, _MIN_DRAWS, draws))
-        samples = {name: np.repeat(values, draws, axis=1) for name, values in samples.items()}
+    design, rows = posterior.design, observations.rows
+    if posterior.samples["u"].shape[:2] == (1, 1):
+        draws = int(np.clip(MAX_POINTWISE // len(rows), _MIN_DRAWS, draws))
+        repeated = {name: np.repeat(one, draws, axis=1) for name, one in posterior.samples.items()}
+        posterior = Posterior(design, repeated, posterior.typical, spread=False)
         stats = stats.isel(draw=np.zeros(draws, int))
-    chains, draws = samples["u"].shape[:2]
-    stride = -(-draws // max(MAX_POINTWISE // (n * chains), 1))
-    shown = unsorted if stride == 1 else np.linspace(0, n - 1, min(n, _CURVE_POINTS)).astype(int)
-
-    curves, replicates, log_likelihoods, sigmas = [], [], [], []
-    for at in np.ndindex(chains, draws):
-        point = {name: values[at] for name, values in samples.items()}
-        drawn = recover(design.chain(posterior.mode or point), rng)
-        shift = posterior.shift(point)[design.node, 0] if posterior.mode else np.zeros(n)
-        curves.append((drawn.curve + shift)[shown])
-        sigmas.append(np.exp(design.log_sigma(point)[design.node].mean()))
-        if at[1] % stride == 0:
-            replicates.append((drawn.replicate + shift)[unsorted])
-            log_likelihoods.append(drawn.log_likelihood[unsorted])
+    curves = draw_curves(observations, posterior, seed) if curves is None else curves
+    (chains, draws), whole = curves.shape[:2], curves.shape[2] == len(rows)
+    stride = -(-draws // max(MAX_POINTWISE // (len(rows) * chains), 1))
 
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
     axes = {"u": ["basis"], "local": ["basis"], "noise_u": ["noise_basis"]}
+    kept = {name: values for name, values in posterior.samples.items() if name != "latent"}
     hyperparameters = xr.Dataset(
-        {name: ([*coords, *axes.get(name, [])], values) for name, values in samples.items()}, coords
+        {name: ([*coords, *axes.get(name, [])], values) for name, values in kept.items()}, coords
     )
-    if design.noise != "known":
-        hyperparameters["sigma"] = list(coords), np.reshape(sigmas, (chains, draws))
-    where = {"point" if stride == 1 else "curve_point": design.rows[shown]}
-    curve = np.reshape(curves, (chains, draws, -1)) + design.centre
-    hyperparameters["curve"] = xr.DataArray(curve, coords | where, [*coords, *where])
+    if design.infers_noise:
+        sigma = [posterior.mean_sigma(point) for point in _every(posterior)]
+        hyperparameters["sigma"] = list(coords), np.reshape(sigma, (chains, draws))
+    where = {"point" if whole else "curve_point": _shown_rows(observations, posterior)}
+    hyperparameters["curve"] = xr.DataArray(curves, coords | where, [*coords, *where])
 
-    def pointwise(values: list[np.ndarray], shift: float) -> xr.Dataset:
-        axes = coords | {"draw": coords["draw"][::stride], "point": rows}
-        return xr.Dataset({"y": (list(axes), np.reshape(values, (chains, -1, n)) + shift)}, axes)
-
+    each = coords | {"draw": coords["draw"][::stride], "point": rows}
+    replicates, log_likelihoods = (
+        xr.Dataset({"y": (list(each), np.reshape(values, (chains, -1, len(rows))))}, each)
+        for values in zip(*_pointwise(observations, posterior, curves, stride, seed), strict=True)
+    )
     # Times stay numbers, since netCDF has no time zones and xarray overflows on long spans.
     axis, x = observations.axis, observations.x[rows]
     about = (
@@ -74,43 +82,67 @@ def build_trace(
         "sample_stats": stats.assign_coords(coords),
         "observed_data": xr.Dataset({"y": ("point", observations.y[rows])}, {"point": rows}),
         "constant_data": xr.Dataset({"x": ("point", x, about)}, {"point": rows}),
-        "posterior_predictive": pointwise(replicates, design.centre),
-        "log_likelihood": pointwise(log_likelihoods, 0.0),
+        "posterior_predictive": replicates,
+        "log_likelihood": log_likelihoods,
     }
     return xr.DataTree.from_dict(groups)
 
 
-class Diagnostics(NamedTuple):
-    """The worst R-hat and bulk ESS over the curve and the scalars, and the share of divergences."""
+def _pointwise(
+    observations: Observations, posterior: Posterior, curves: Floats, stride: int, seed: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """Yield new data and each observation's log likelihood, for every so many draws."""
+    design, rows, rng = posterior.design, observations.rows, np.random.default_rng([seed, 1])
+    x, y, unsorted = observations.x[rows], observations.y[rows], _places_in(design.rows, rows)
+    query, size = Query(design, x), 1.0 if observations.size is None else observations.size[rows]
 
-    rhat: float
-    ess: float
-    diverging: float
+    def sigma_at(point: Point) -> Floats:
+        if design.scatter is None:
+            return np.exp(design.observed_log_sigma(point))[unsorted]
+        return (
+            posterior.sigma(x, [point])[0]
+            if observations.sigma is None
+            else observations.sigma[rows]
+        )
 
-    @property
-    def faults(self) -> list[str]:
-        """What is wrong, in words."""
-        checks = {
-            f"R-hat is {self.rhat:.3f}, over {MAX_RHAT}": self.rhat > MAX_RHAT,
-            f"the smallest ESS is {self.ess:.0f}, under {MIN_ESS}": not self.ess >= MIN_ESS,
-            f"{self.diverging:.1%} of draws diverged": self.diverging >= MAX_DIVERGING,
-        }
-        return [fault for fault, found in checks.items() if found]
+    def held_out(point: Point) -> Floats:
+        if design.scatter is None:
+            return design.held_out_log_density(point)[unsorted]
+        (mean, variance), noise = posterior.moments(point, query, 0), sigma_at(point) ** 2
+        unexplained = np.maximum(1 - variance / noise, 1e-12)
+        return Gaussian(sigma=np.sqrt(noise / unexplained)).log_density(
+            (y - mean) / unexplained, 0.0
+        )
+
+    at_mode = posterior.mode and held_out(posterior.mode)
+    for (chain, draw), point in zip(np.ndindex(curves.shape[:2]), _every(posterior), strict=True):
+        if draw % stride:
+            continue
+        if "latent" in point:
+            curve = point["latent"][unsorted]
+        elif curves.shape[2] == len(rows):
+            curve = curves[chain, draw]
+        else:
+            curve = posterior.draw_states(point, query, rng)[:, 0]
+        family = design.family_at(point, size, sigma_at(point))
+        if "latent" in point:
+            yield family.draw(curve, rng), family.log_density(y, curve)
+        else:
+            yield family.draw(curve, rng), held_out(point) if at_mode is None else at_mode
 
 
-def diagnose(trace: xr.DataTree) -> Diagnostics:
-    """Check the scalars, and the points of the curve that mix worst by a quick measure."""
-    posterior = trace["posterior"].to_dataset()
-    curve = posterior["curve"].to_numpy()
-    standard = (curve - curve.mean(axis=(0, 1))) / curve.std(axis=(0, 1))
-    worst = set()
-    for values in (standard, np.abs(standard)):
-        batches = np.array([part.mean(axis=1) for part in np.array_split(values, 4, axis=1)])
-        worst |= set(np.argsort(batches.var(axis=(0, 1)))[-12:])
-    scalars = [values.to_numpy() for values in posterior.values() if values.ndim == 2]
-    watched = np.array([*scalars, *(curve[..., point] for point in worst)])
-    if posterior.sizes.get("basis", 0) <= 32 and "level" not in posterior:
-        watched = np.concatenate([watched, np.moveaxis(posterior["u"].to_numpy(), -1, 0)])
-    rhat = np.max(array_stats.rhat(watched)) if len(curve) > 1 else np.nan
-    diverging = trace["sample_stats"]["diverging"].mean()
-    return Diagnostics(float(rhat), float(np.min(array_stats.ess(watched))), float(diverging))
+def _every(posterior: Posterior) -> Iterator[Point]:
+    return map(posterior.point_at, np.ndindex(posterior.samples["u"].shape[:2]))
+
+
+def _shown_rows(observations: Observations, posterior: Posterior) -> Integers:
+    rows, (chains, draws) = posterior.design.rows, posterior.samples["u"].shape[:2]
+    if chains * draws * len(rows) <= MAX_POINTWISE or len(rows) <= _CURVE_POINTS:
+        return observations.rows
+    return rows[np.linspace(0, len(rows) - 1, _CURVE_POINTS).astype(int)]
+
+
+def _places_in(rows: Integers, wanted: Integers) -> Integers:
+    places = np.zeros(rows.max() + 1, int)
+    places[rows] = np.arange(len(rows))
+    return places[wanted]

@@ -16,11 +16,12 @@ from pm_multihyp.fitting.fit import fit
 from pm_multihyp.fitting.options import METHODS
 from pm_multihyp.model.intake import Observations, read
 from pm_multihyp.results import drawing
+from pm_multihyp.results.beliefs import of_curve
 from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
 from pm_multihyp.studies.scores import read_truth, score
-from pm_multihyp.studies.simulate import Replicate, from_prior
+from pm_multihyp.studies.simulate import Replicate, from_prior, from_truth
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +60,7 @@ class Calibration(Summary):
         """Plot coverage and RMSE along x, and coverage against the nominal level."""
         figure, (along, error, levels) = drawing.panels([2, 1.6, 2.2], share_x=False)
         order, nominal = np.argsort(self.observations.x), np.linspace(0.05, 0.99, 48)
-        x = drawing.plottable(self.observations, self.observations.x[order])
+        x = drawing.plottable(self.observations.axis, self.observations.x[order])
         for label, colour in drawing.colours_for(self.methods).items():
             results = self.results.sel(label=label).isel(point=order)
             central = np.abs(2 * results["rank"].to_numpy() - 1)
@@ -75,7 +76,7 @@ class Calibration(Summary):
         levels.axhline(0, color="k", linestyle="--", linewidth=0.9)
         levels.set(xlabel="nominal level", ylabel="coverage − nominal,\nover all x")
         for ax in (along, error):
-            drawing.label_x(ax, self.observations)
+            drawing.label_x(ax, self.observations.axis)
         return figure
 
 
@@ -84,6 +85,7 @@ def calibrate(
     truth: Any = None,
     sigma: Any = None,
     *,
+    tail: float | None = None,
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("evidence", "laplace", "nuts"),
     replicates: int = 20,
     prob: float = 0.95,
@@ -99,11 +101,15 @@ def calibrate(
     x
         Where the data lie.
     truth
-        The true curve, as values at x or as a function of x. With None, each data set comes from
-        the prior, and ``order``, ``noise`` and the prior's scales must be fixed in ``options``.
+        The true curve on the data's scale, as values at x or as a function of x. With None, each
+        data set comes from the prior, and ``order``, ``noise`` and the prior's scales must be
+        fixed in ``options``.
     sigma
         The noise's sd, one number or one a point. With a truth, the fits are not told it, unless
         a method's options hold ``sigma``. Without one, it is known to them.
+    tail
+        With a truth, the degrees of freedom of Student-t data or the concentration of negative
+        binomial data.
     methods
         Names of methods, or a dict from label to the options of `fit` that differ.
     replicates
@@ -115,7 +121,7 @@ def calibrate(
     random_seed, progressbar
         As for `fit`.
     **options
-        Options of `fit` for all methods.
+        Options of `fit` for all methods. Data are drawn from their ``family``.
 
     Examples
     --------
@@ -131,18 +137,17 @@ def calibrate(
         for name in names:
             check_choice("methods", name, METHODS)
         methods = {METHOD_NAMES[name]: {"method": name} for name in names}
-    observations, rng = read(x, np.zeros(len(x)), sigma, None), np.random.default_rng(random_seed)
-    x = observations.given_x
+    family, sizes = (
+        options.get("family", "gaussian"),
+        {k: options.get(k) for k in ("exposure", "trials")},
+    )
+    observations = read(x, np.zeros(len(x)), sigma, None, family, **sizes)
+    x, rng = observations.given_x, np.random.default_rng(random_seed)
     if truth is None:
-        data = from_prior(x, sigma, options, replicates, rng)
+        data = from_prior(observations, family, options, replicates, rng)
         options |= {"sigma": sigma}
-    elif observations.sigma is None:
-        raise ValueError("sigma is missing. Give the sd of the noise to add to the truth.")
     else:
-        truth = read_truth(truth, x)
-        data = [
-            Replicate(rng.normal(truth, observations.sigma), truth, {}) for _ in range(replicates)
-        ]
+        data = from_truth(observations, read_truth(truth, x), family, tail, replicates, rng)
 
     seeds = rng.integers(2**63, size=replicates)
     tasks = [
@@ -166,7 +171,7 @@ def _assess(x: Any, replicate: Replicate, prob: float, options: dict[str, Any]) 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = fit(x, replicate.y, progressbar=False, **options)
     posterior = result.record.posterior
-    mixture = posterior.mixture(result.record.observations.x)
+    mixture = of_curve(posterior, result.record.observations.x)
     pointwise = score(mixture.band(prob), replicate.truth, prob)
     pointwise["rank"] = mixture.cdf(replicate.truth)
     overall = {

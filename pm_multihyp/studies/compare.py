@@ -13,7 +13,8 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.checks import check_between, check_count
 from pm_multihyp.fitting.fit import fit_observations
 from pm_multihyp.fitting.result import Fit
-from pm_multihyp.results import drawing
+from pm_multihyp.results import beliefs, drawing
+from pm_multihyp.results.beliefs import Places
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
 from pm_multihyp.studies.scores import read_truth, score
@@ -41,10 +42,10 @@ class Comparison(Summary):
         """Plot the bands, their widths and ratio, and the hyperparameters' share."""
         observations = self.fits[self.reference].record.observations
         rows = np.argsort(observations.x)[:: 1 + len(observations.x) // 5000]
-        x = drawing.plottable(observations, observations.x[rows])
+        x = drawing.plottable(observations.axis, observations.x[rows])
         colours = drawing.colours_for({label: fit.method for label, fit in self.fits.items()})
         figure, (top, *panels) = drawing.panels([3, 1.2, 1.2, 1.2])
-        drawing.draw_data(top, observations)
+        drawing.draw_data(top, self.fits[self.reference].record)
         if self.truth is not None:
             top.plot(x, self.truth[rows], "k--", linewidth=0.9, label="truth", zorder=3)
         titles = {
@@ -60,7 +61,7 @@ class Comparison(Summary):
         panels[0].set_ylim(bottom=0)
         panels[-1].yaxis.set_major_formatter("{x:.0%}")
         top.legend(frameon=False)
-        drawing.label_x(panels[-1], observations)
+        drawing.label_x(panels[-1], observations.axis)
         return figure
 
 
@@ -129,11 +130,16 @@ def compare(
 def _along_x(fit: Fit, prob: float) -> pd.DataFrame:
     posterior, data = fit.record.posterior, fit.record.observations
 
-    def summarise(piece: slice) -> dict[str, Floats]:
-        mixture = posterior.mixture(data.x[piece])
-        return mixture.band(prob) | {"hyperparameter_share": mixture.share_between}
+    def summary(some: Places) -> dict[str, Floats]:
+        belief = beliefs.of_curve(posterior, some.x)
+        return belief.band(prob) | {"hyperparameter_share": belief.share_between}
 
-    table = pd.DataFrame({"x": data.given_x, **posterior.in_pieces(summarise, len(data.x))})
+    table = pd.DataFrame(
+        {"x": data.given_x, **beliefs.summarise(posterior, Places.at(data.x), summary)}
+    )
+    if "latent" in posterior.samples:
+        # Each draw fixes the curve at the data, so its variance cannot be split.
+        table["hyperparameter_share"] = np.nan
     return table.assign(width=table["upper"] - table["lower"])
 
 
@@ -165,14 +171,15 @@ def _cross_validate(fit: Fit, folds: int, random_seed: Any, progressbar: bool) -
 def _hold_out(fit: Fit, rows: Integers, rng: np.random.Generator) -> Floats:
     data = fit.record.observations
     refit = fit_observations(data.without(rows), fit.options, rng, progressbar=False)
-    noise = np.full(len(rows), np.nan) if data.sigma is None else data.sigma[rows]
-    return refit.record.posterior.mixture(data.x[rows], noise=noise).log_density(data.y[rows])
+    places = Places.at(data.x, data.sigma, data.size).take(rows)
+    return beliefs.log_predictive_density(refit.record.posterior, places, data.y[rows])
 
 
 def _notes(fits: Mapping[str, Fit]) -> list[str]:
     notes = [f"{label}: {fit.record.verdict}" for label, fit in fits.items() if not fit.converged]
     designs = {label: fit.record.posterior.design for label, fit in fits.items()}
     aspects = {
+        "family": lambda design: design.family,
         "order": lambda design: design.order,
         "noise": lambda design: design.noise,
         "basis": lambda design: (

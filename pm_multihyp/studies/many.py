@@ -18,7 +18,8 @@ from pm_multihyp.model.intake import line_up
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
 
-Curve = tuple[Any, Any, Any]
+# The arguments of `fit` that hold one curve's data.
+Curve = dict[str, Any]
 
 
 class Fits(Mapping[Hashable, Fit]):
@@ -69,6 +70,8 @@ def fit_many(
     data: Any = None,
     by: Any = None,
     sigma: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
     n_jobs: int = -1,
     random_seed: Any = None,
     progressbar: bool = True,
@@ -78,10 +81,10 @@ def fit_many(
 
     Parameters
     ----------
-    x, y, data, sigma
+    x, y, data, sigma, exposure, trials
         As for `fit` if ``by`` is given. Otherwise y holds several curves at the same x: a
         DataFrame with one column a curve (alone, if its index is x), a list of column names, a
-        2-D DataArray, or a 2-D array with one axis as long as x. ``sigma`` may have y's shape.
+        2-D DataArray, or a 2-D array with one axis as long as x. The last three may have y's shape.
     by
         The column, or list of columns, that says which curve each row belongs to.
     n_jobs
@@ -105,7 +108,8 @@ def fit_many(
     arguments = inspect.signature(fit).bind(x, **options)
     arguments.apply_defaults()
     Options(**{name: arguments.arguments[name] for name in Options.__dataclass_fields__})
-    curves = _split_wide(x, y, sigma, data) if by is None else _split_long(x, y, sigma, data, by)
+    extras = {"sigma": sigma, "exposure": exposure, "trials": trials}
+    curves = _split_wide(x, y, extras, data) if by is None else _split_long(x, y, extras, data, by)
     seeds = np.random.default_rng(random_seed).spawn(len(curves))
     tasks = [(curve, seed, options) for curve, seed in zip(curves.values(), seeds, strict=True)]
     fits = Fits(dict(zip(curves, run_all(_try, tasks, n_jobs, progressbar), strict=True)))
@@ -120,47 +124,51 @@ def fit_many(
 
 
 def _try(curve: Curve, rng: np.random.Generator, options: dict[str, Any]) -> Fit | str:
-    x, y, sigma = curve
     try:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return fit(x, y, sigma=sigma, random_seed=rng, progressbar=False, **options)
+            return fit(**curve, random_seed=rng, progressbar=False, **options)
     except Exception as error:
         return str(error) or repr(error)
 
 
-def _split_long(x: Any, y: Any, sigma: Any, data: Any, by: Any) -> dict[Hashable, Curve]:
+def _split_long(x: Any, y: Any, extras: Curve, data: Any, by: Any) -> dict[Hashable, Curve]:
     names = by if isinstance(by, list) and data is not None else [by]
     keys = {"by" + "'" * turn: name for turn, name in enumerate(names)}
-    per_point = isinstance(sigma, str) or np.ndim(sigma) > 0
-    columns = line_up({"x": x, "y": y, **keys} | ({"sigma": sigma} if per_point else {}), data)
+    per_point = {name: own for name, own in extras.items() if isinstance(own, str) or np.ndim(own)}
+    columns = line_up({"x": x, "y": y, **per_point, **keys}, data)
     for key in keys:
         refuse_first(columns[key], columns[key].isna(), "so its curve is unknown. Fill or drop it")
     groups = pd.DataFrame({key: columns[key].array for key in keys})
     indices = groups.groupby(list(keys) if len(keys) > 1 else "by", sort=False).indices
     return {
-        key.item() if isinstance(key, np.generic) else key: (
-            columns["x"].iloc[rows].set_axis(columns["y"].index[rows]),
-            columns["y"].iloc[rows],
-            columns["sigma"].iloc[rows].set_axis(columns["y"].index[rows]) if per_point else sigma,
-        )
+        key.item() if isinstance(key, np.generic) else key: extras
+        | {
+            name: columns[name].iloc[rows].set_axis(columns["y"].index[rows])
+            for name in ("x", "y", *per_point)
+        }
         for key, rows in indices.items()
     }
 
 
-def _split_wide(x: Any, y: Any, sigma: Any, data: Any) -> dict[Hashable, Curve]:
+def _split_wide(x: Any, y: Any, extras: Curve, data: Any) -> dict[Hashable, Curve]:
     if y is None and isinstance(x, pd.DataFrame):
         x, y = x.index.to_series(), x
-    x, sigma = look_up("x", x, data), look_up("sigma", sigma, data)
+    x = look_up("x", x, data)
     if isinstance(y, list) and data is not None:
         ys = {name: look_up("y", name, data) for name in y}
     else:
         ys = _columns("y", look_up("y", y, data), x)
-    if np.ndim(sigma) < 2:
-        return {key: (x, column, sigma) for key, column in ys.items()}
-    sigmas = _columns("sigma", sigma, x)
-    if len(sigmas) != len(ys) or (isinstance(sigma, pd.DataFrame) and list(sigmas) != list(ys)):
-        raise ValueError("sigma's curves differ from y's. Give it y's shape and column names.")
-    return {key: (x, ys[key], own) for key, own in zip(ys, sigmas.values(), strict=True)}
+    curves = {key: {"x": x, "y": column} for key, column in ys.items()}
+    for name, given in extras.items():
+        values = look_up(name, given, data)
+        each = _columns(name, values, x) if np.ndim(values) == 2 else dict.fromkeys(ys, values)
+        if len(each) != len(ys) or (isinstance(values, pd.DataFrame) and list(each) != list(ys)):
+            raise ValueError(
+                f"{name}'s curves differ from y's. Give it y's shape and column names."
+            )
+        for curve, own in zip(curves.values(), each.values(), strict=True):
+            curve[name] = own
+    return curves
 
 
 def _columns(argument: str, values: Any, x: Any) -> dict[Hashable, Any]:

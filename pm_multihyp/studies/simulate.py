@@ -1,4 +1,4 @@
-"""Data sets drawn from the prior of `fit`'s own model."""
+"""Data sets simulated from a given curve, or from the prior of `fit`'s own model."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,12 +8,16 @@ import pymc as pm
 from pytensor.compile import Mode
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.distributions.recover import recover
-from pm_multihyp.model.design import lay_out
+from pm_multihyp.checks import check_between
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.graph import Structure, build_model, model_data
-from pm_multihyp.model.intake import read
+from pm_multihyp.model.intake import Observations
 from pm_multihyp.model.pilot import RESOLUTION
+from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
+
+_LARGEST_COUNT = 1e5
 
 
 class Replicate(NamedTuple):
@@ -24,8 +28,26 @@ class Replicate(NamedTuple):
     scalars: dict[str, float]
 
 
+def from_truth(
+    blank: Observations, truth: Floats, family: str, tail: Any, count: int, rng: np.random.Generator
+) -> list[Replicate]:
+    """Draw data about a curve on the data's scale, with the blank data's noise and sizes."""
+    kind = FAMILIES[family]
+    if kind.link is IDENTITY and blank.sigma is None:
+        raise ValueError("sigma is missing. Give the sd of the noise to add to the truth.")
+    if kind.tail_name:
+        check_between(f"tail (the {kind.tail_name})", tail, 0)
+    low, high = kind.link.limits
+    if not np.all((low <= truth) & (truth <= high)):
+        raise ValueError(f"truth is on the data's scale, so it must lie from {low} to {high}.")
+    with np.errstate(divide="ignore"):
+        curve = kind.link.apply(truth)
+    own = kind(1.0 if blank.size is None else blank.size, blank.sigma, tail)
+    return [Replicate(own.draw(curve, rng), truth, {}) for _ in range(count)]
+
+
 def from_prior(
-    x: Any, sigma: Any, options: dict[str, Any], count: int, rng: np.random.Generator
+    blank: Observations, family: str, options: dict[str, Any], count: int, rng: np.random.Generator
 ) -> list[Replicate]:
     """Simulate from the model that `fit` would use with these options.
 
@@ -33,28 +55,28 @@ def from_prior(
     drawn again, which depends on the data alone and so leaves calibration exact.
     """
     prior, order = options.get("prior") or SplinePrior(), options.get("order", "auto")
-    noise: Any = "known" if sigma is not None else options.get("noise", "auto")
-    scales = prior.amplitude and (prior.noise_scale or sigma is not None)
+    design = Plan(blank, prior, family).design()
+    noise = options.get("noise", "auto") if design.infers_noise else design.noise
+    scales = prior.amplitude and (prior.noise_scale or not design.infers_noise)
     if not (scales and prior.hyperprior and prior.boundary != "flat") or "auto" in (order, noise):
         raise ValueError(
             "truth=None simulates from the prior, which must be proper and fixed in advance. Pass "
             "order=, noise= and prior=mh.SplinePrior(amplitude=..., noise_scale=...)."
         )
-    design = lay_out(read(x, np.zeros(len(x)), sigma, None), prior)
     design, unsorted = replace(design, order=order, noise=noise), np.argsort(design.rows)
-    model = build_model(Structure.of(design), model_data(design))
-    draw = pm.compile(
-        [], model.free_RVs, mode=Mode("py", "fast_compile"), random_seed=int(rng.integers(2**31))
-    )
+    model = build_model(Structure.of(design), model_data(design), latent=False)
+    seed, shape = int(rng.integers(2**31)), (len(design.nodes), order)
+    draw = pm.compile([], model.free_RVs, mode=Mode("py", "fast_compile"), random_seed=seed)
+    largest = design.pilot / RESOLUTION if design.link is IDENTITY else _LARGEST_COUNT
     replicates: list[Replicate] = []
     for _ in range(100 * count):
         point = {rv.name: value for rv, value in zip(model.free_RVs, draw(), strict=True)}
-        chain = design.chain(point)
-        with np.errstate(all="ignore"):
-            curve, y, _ = recover(chain._replace(value=chain.value * np.nan), rng)
-        if np.ptp(y) * RESOLUTION < design.pilot:
+        chain, own, _, _ = design.observed(point)
+        curve = chain._replace(value=chain.value * np.nan).draw(rng.standard_normal(shape))
+        curve = curve[design.node, 0]
+        if np.isfinite(curve).all() and np.abs(y := own.draw(curve, rng)).max() < largest:
             scalars = {name: float(value) for name, value in point.items() if value.ndim == 0}
-            replicates.append(Replicate(y[unsorted], curve[unsorted], scalars))
+            replicates.append(Replicate(y[unsorted], design.link.inverse(curve)[unsorted], scalars))
         if len(replicates) == count:
             return replicates
     raise ValueError("prior's amplitude is too large beside the noise to simulate. Lower it.")

@@ -7,24 +7,24 @@ from numpy.testing import assert_allclose
 from pytensor.compile import Mode
 from scipy import stats
 
-from pm_multihyp.distributions import vector_ops
+from pm_multihyp.distributions import loops
 from pm_multihyp.distributions.wander import Preconditioner, Wander
 
 PYTHON = Mode("py", "fast_compile")
 H, LEVEL, LOG_RANGE = 7, 0.4, -1.0
 RNG = np.random.default_rng(0)
-LOG_SCALE, PRECISION, PULL = RNG.normal(size=H), RNG.uniform(0, 2, H), RNG.normal(size=H)
+SCALE, PRECISION, PULL = RNG.lognormal(size=H), RNG.uniform(0, 2, H), RNG.normal(size=H)
 
 
 def covariance():
     carry = np.exp(-np.exp(-LOG_RANGE) / (H - 1))
-    sd = np.exp(LOG_SCALE) * np.append(1, np.full(H - 1, np.sqrt(1 - carry**2)))
+    sd = SCALE * np.append(1, np.full(H - 1, np.sqrt(1 - carry**2)))
     root = np.linalg.inv(np.eye(H) - carry * np.eye(H, k=-1)) * sd
     return root @ root.T
 
 
 def test_density_and_draws_are_the_dense_normals():
-    wander, value = Wander.dist(LEVEL, LOG_SCALE, LOG_RANGE, PRECISION, PULL), PULL * 2
+    wander, value = Wander.dist(LEVEL, SCALE, LOG_RANGE, PRECISION, PULL), PULL * 2
     dense = stats.multivariate_normal(np.full(H, LEVEL), covariance())
     assert_allclose(pm.logp(wander, value).eval(mode=PYTHON), dense.logpdf(value))
     draws = pm.draw(wander, 4000, random_seed=0, mode=PYTHON)
@@ -33,7 +33,7 @@ def test_density_and_draws_are_the_dense_normals():
 
 
 def test_preconditioner_standardises_the_stand_in_posterior():
-    inputs = [pt.as_tensor(np.float64(p)) for p in (LEVEL, LOG_SCALE, LOG_RANGE, PRECISION, PULL)]
+    inputs = [pt.as_tensor(np.float64(p)) for p in (LEVEL, SCALE, LOG_RANGE, PRECISION, PULL)]
     white, transform = pt.dvector(), Preconditioner()
     u = transform.backward(white, *inputs)
     outputs = [u, transform.forward(u, *inputs), transform.log_jac_det(white, *inputs)]
@@ -49,17 +49,21 @@ def test_preconditioner_standardises_the_stand_in_posterior():
     assert_allclose(function(PULL)[1], PULL)
 
 
-@pytest.mark.parametrize(
-    ("loop", "arguments"),
-    [
-        (vector_ops.recur_forward, 2),
-        (vector_ops.recur_backward, 2),
-        (vector_ops.gather_precision, 3),
-        (lambda v, base: vector_ops.add_product(PULL, np.arange(H) // 2, np.arange(H), v, base), 2),
-    ],
-)
-def test_loop_gradients(loop, arguments):
-    rng = np.random.default_rng(1)
-    pytensor.gradient.verify_grad(
-        loop, list(rng.uniform(0.2, 1, (arguments, H))), rng=rng, mode=PYTHON
-    )
+def coloured(*inputs):
+    value, log_determinant, _ = loops.colour(*inputs, PRECISION, PULL)
+    return value + log_determinant
+
+
+@pytest.mark.parametrize("loop", [coloured, loops.wander_logp])
+def test_loop_gradients(loop):
+    inputs = [PULL[::-1].copy(), np.array(LEVEL), SCALE, np.array(LOG_RANGE)]
+    pytensor.gradient.verify_grad(loop, inputs, rng=np.random.default_rng(1), mode=PYTHON)
+
+
+def test_the_sparse_product_and_its_gradient():
+    rows, columns, dense = np.arange(H) // 2, np.arange(H), np.zeros((H, H))
+    dense[rows, columns] = PULL
+    vector = pt.dvector()
+    product = loops.expand(vector, PRECISION, PULL, rows, columns)
+    function = pytensor.function([vector], [product, pt.grad(product @ SCALE, vector)], mode=PYTHON)
+    assert_allclose(function(SCALE), [PRECISION + dense @ SCALE, SCALE @ dense])

@@ -1,0 +1,154 @@
+"""NUTS from the mode: find where the posterior's mass is, then sample until it has converged."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import joblib
+import numpy as np
+import xarray as xr
+
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.fitting.mode import Mode
+from pm_multihyp.fitting.options import DEFAULT_DRAWS, Options
+from pm_multihyp.fitting.programs import bind
+from pm_multihyp.inference import nuts
+from pm_multihyp.inference.density import Density
+from pm_multihyp.inference.laplace import Normal
+from pm_multihyp.model.graph import Structure, stand_in_data
+from pm_multihyp.model.intake import Observations
+from pm_multihyp.model.stand_in import stand_ins
+from pm_multihyp.progress import Report
+from pm_multihyp.results.diagnostics import MAX_DIVERGING, Diagnostics, diagnose
+from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.trace import build_trace, draw_curves
+
+_MOST_DEFAULT_DRAWS = 16_000
+_DEFAULT_TUNE = 150
+_PILOTS = 2
+
+
+class Run(NamedTuple):
+    """Draws of the hyperparameters and the sampler's statistics, by chain and draw."""
+
+    samples: Point
+    stats: xr.Dataset
+
+    def then(self, later: "Run") -> "Run":
+        """Join the chains' continuations on."""
+        joined = {name: np.hstack([own, later.samples[name]]) for name, own in self.samples.items()}
+        return Run(joined, xr.concat([self.stats, later.stats], "draw", data_vars="all"))
+
+    def thinned(self, draws: int) -> "Run":
+        """Keep so many evenly spaced draws of each chain."""
+        kept = np.linspace(self.stats.sizes["draw"] - 1, 0, draws).round().astype(int)[::-1]
+        samples = {name: values[:, kept] for name, values in self.samples.items()}
+        return Run(samples, self.stats.isel(draw=kept))
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """The exact posterior, in coordinates that suit the surroundings of ``mode``'s point."""
+
+    mode: Mode
+    rng: np.random.Generator
+    report: Report
+
+    def run(self, settings: nuts.Settings, starts: Floats, stride: int = 1) -> Run:
+        """Sample, and keep every so many draws."""
+        flats, stats = nuts.sample(
+            self._density, self._normal, starts, settings, self.rng, self.report
+        )
+        samples, likelihood = self._density.describe(flats[:, ::-stride][:, ::-1])
+        name = "log_evidence" if self.mode.design.is_gaussian else "log_likelihood"
+        diverging = stats["diverging"].mean("draw")
+        stats = stats.isel(draw=np.arange(settings.draws)[::-stride][::-1])
+        stats = stats.assign({name: (("chain", "draw"), likelihood), "rate": diverging})
+        return Run(samples, stats)
+
+    def scattered(self, chains: int) -> Floats:
+        """Return starts about the mode."""
+        whites = self.rng.uniform(-1, 1, (chains, len(self._normal.mean)))
+        return np.array([self._normal.colour(white) for white in whites])
+
+    def resuming(self, run: Run) -> Floats:
+        """Return starts at the run's last hyperparameters."""
+        lasts = [
+            {name: values[chain, -1] for name, values in run.samples.items()}
+            for chain in range(run.stats.sizes["chain"])
+        ]
+        return np.array([self._density.flatten(self._with_shifts(last, 1.0)) for last in lasts])
+
+    def recentred(self, run: Run) -> "Sampler":
+        """Precondition for where the chains went, which can be far from the mode."""
+        design, posterior = self.mode.design, Posterior(self.mode.design, run.samples)
+        points, typical = posterior.some(200), posterior.typical
+        if not design.is_gaussian:
+            design = design.matched(points, typical)
+        data = {**self.mode.data, **stand_in_data(design), **stand_ins(design, points)}
+        return replace(self, mode=replace(self.mode, design=design, data=data, point=typical))
+
+    @cached_property
+    def _density(self) -> Density:
+        mode = self.mode
+        return bind(mode.design, mode.data, self._with_shifts(mode.point, 0.0), latent=True)
+
+    @cached_property
+    def _normal(self) -> Normal:
+        """Laplace's approximation, with standard normal shifts, which come last."""
+        return self.mode.normal._replace(mean=self._density.start)
+
+    def _with_shifts(self, point: Point, sd: float) -> Point:
+        design = self.mode.design
+        count = (len(design.y) + len(design.nodes) * design.order) * (not design.is_gaussian)
+        return {**point, "shifts": self.rng.normal(0, sd, count), "latent": design.y}
+
+
+def sample(
+    mode: Mode,
+    observations: Observations,
+    options: Options,
+    rng: np.random.Generator,
+    report: Report,
+) -> tuple[Posterior, xr.Dataset, Diagnostics, xr.DataTree]:
+    """Sample. Unless ``draws`` was given, the chains run on until they have converged."""
+    design, draws, tune = mode.design, options.draws or DEFAULT_DRAWS, options.tune or _DEFAULT_TUNE
+    # Many dimensions keep the steps short by themselves; with few, long steps diverge.
+    accept = options.target_accept or float(np.interp(design.psi.shape[1], [100, 800], [0.93, 0.8]))
+    # On small problems, threads lose more in taking turns at the interpreter than they gain.
+    cores = joblib.cpu_count() if len(design.nodes) * (design.order + 2) > 1500 else 1
+    settings, sampler = nuts.Settings(draws, tune, accept, cores), Sampler(mode, rng, report)
+
+    report(description="Warming up")
+    for _ in range(_PILOTS if Structure.of(design).fields or not design.is_gaussian else 0):
+        pilot = sampler.run(nuts.Settings(tune, tune // 2, 0.8), sampler.scattered(1))
+        sampler = sampler.recentred(pilot)
+
+    report(description=f"Sampling {options.chains} chains of {draws:,} draws")
+    run, length = sampler.run(settings, sampler.scattered(options.chains)), draws
+    while True:
+        kept, seed = run.thinned(draws), int(rng.integers(2**63))
+        posterior = Posterior(sampler.mode.design, kept.samples)
+        diverging, last = (
+            float(run.stats["rate"].mean()),
+            options.draws or length >= _MOST_DEFAULT_DRAWS,
+        )
+        found = diagnose(kept.samples, None, diverging)
+        if last or not found.faults:
+            curves = draw_curves(observations, posterior, seed)
+            found = diagnose(kept.samples, curves, diverging)
+            if last or not found.faults:
+                stats = kept.stats.drop_vars("rate")
+                return (
+                    posterior,
+                    stats,
+                    found,
+                    build_trace(observations, posterior, stats, draws, seed, curves),
+                )
+        sampler = sampler.recentred(kept)
+        starts, restart = sampler.resuming(run), diverging >= MAX_DIVERGING
+        if restart and not options.target_accept:
+            settings = settings._replace(target_accept=1 - (1 - settings.target_accept) / 3)
+        report(description=f"Not yet converged: sampling {length:,} more draws a chain")
+        more = sampler.run(settings._replace(draws=length), starts, stride=length // draws)
+        run, length = more if restart else kept.then(more), 2 * length

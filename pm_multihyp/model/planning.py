@@ -1,0 +1,174 @@
+"""From observations and a prior to a `Design`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.basis import MAX_SIZE, Basis, BSplines
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.model import nodes as placing
+from pm_multihyp.model.design import Design
+from pm_multihyp.model.intake import Observations
+from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, without_outliers
+from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
+from pm_multihyp.model.prior import SplinePrior
+
+# A log rate or log odds has natural units, and very wide ends would let it run off where the data
+# bound it on one side only.
+MODEST_ENDS: dict[str, Any] = {"end_scale": 5.0, "end_span": 0.1}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The data in order, with the scales that they and the prior imply."""
+
+    observations: Observations
+    prior: SplinePrior
+    family: str = "gaussian"
+
+    def first_design(self) -> Design:
+        """Return `design`, pooled if there are many Gaussian data."""
+        many = len(self.rows) > MOST_UNPOOLED and self.family == "gaussian" and not self.prior.grid
+        return self.design(self._sorted.first_edges() if many else None)
+
+    def design(self, edges: Integers | None = None) -> Design:
+        """Return the design of order 2 with constant noise, unless it is known or there is none.
+
+        ``edges`` bounds the bins to pool.
+        """
+        prior, (x, y, fixed_sigma), axis = self.prior, self._sorted, self.observations.axis
+        data = Pooled(x, y, fixed_sigma, 0.0, None) if edges is None else self._sorted.pool(edges)
+        basis = prior.basis or BSplines(int(np.clip(len(x) - 1, 16, 1024)), degree=1)
+        size = basis.size if isinstance(basis, Basis) else 64
+        if prior.grid:
+            nodes = sites = placing.grid_nodes(self.observations.x)
+        else:
+            nodes = placing.continuous_nodes(np.append(data.x, x[[0, -1]]), len(data.x), size)
+            sites = placing.midpoints(nodes)
+        if isinstance(basis, Basis):
+            psi = basis.at((placing.position if prior.grid else placing.cell_position)(sites, x))
+        else:
+            psi = _own_basis(
+                basis(sites + axis.origin * (not axis.unit)), len(sites), prior.hyperprior
+            )
+        wanders = isinstance(basis, Basis) and size > 1
+        noise_basis = BSplines(int(np.clip(len(x) // 10, 4, 24)), degree=1)
+        design = Design(
+            order=2,
+            noise="constant" if self.observations.sigma is None else "known",
+            hyperprior="flat" if not prior.hyperprior else "wander" if wanders else "normal",
+            boundary=prior.boundary,
+            continuous=not prior.grid,
+            nodes=nodes,
+            rows=self.rows,
+            node=placing.nearest(nodes, data.x),
+            y=data.y,
+            psi=psi,
+            noise_psi=noise_basis.at(placing.position(nodes, x)),
+            fixed_sigma=data.fixed_sigma,
+            centre=self._scales[0],
+            amplitude=self._scales[1],
+            pilot=self._pilot.sigma,
+            floor=self._pilot.floor,
+            family=self.family,
+            log_inflation=data.log_inflation,
+            scatter=data.scatter,
+        )
+        if self._counts:
+            family = FAMILIES[self.family](self._size)
+            guess = family.guess(y)
+            inflation = -np.log(family.weight(y, guess)) / 2
+            counts = {"size": self._size, "stand_in": guess, "log_inflation": inflation}
+            return replace(design, noise="none", **counts, **MODEST_ENDS)
+        return design if design.is_gaussian else replace(design, stand_in=self._trusted)
+
+    @cached_property
+    def rows(self) -> Integers:
+        """The rows that have a y, sorted by x and, within ties, by y."""
+        rows, x = self.observations.rows, self.observations.x
+        rows = rows[np.argsort(x[rows])]
+        tied = (np.diff(x[rows]) == 0).any()
+        return rows[np.lexsort((rows, self.observations.y[rows], x[rows]))] if tied else rows
+
+    @cached_property
+    def _xy(self) -> tuple[Floats, Floats]:
+        return self.observations.x[self.rows], self.observations.y[self.rows]
+
+    @property
+    def _counts(self) -> bool:
+        return FAMILIES[self.family].link is not IDENTITY
+
+    @cached_property
+    def _size(self) -> Floats:
+        size = self.observations.size
+        return np.ones(len(self.rows)) if size is None else size[self.rows]
+
+    @cached_property
+    def _known(self) -> Floats | None:
+        if self._counts:
+            return np.ones(len(self.rows))
+        return None if self.observations.sigma is None else self.observations.sigma[self.rows]
+
+    @cached_property
+    def _trusted(self) -> Floats:
+        """The y that set the scales: without outliers, if the family expects them."""
+        return self._xy[1] if self.family == "gaussian" else without_outliers(*self._xy)
+
+    @cached_property
+    def _scales(self) -> tuple[float, float]:
+        """The curve's centre and amplitude."""
+        prior, x = self.prior, self._xy[0]
+        about_zero = prior.amplitude or prior.boundary == "pinned"
+        if self._counts:
+            overall = FAMILIES[self.family](self._size.sum()).guess(self._xy[1].sum())
+            return 0.0 if about_zero else float(overall), prior.amplitude or 1.0
+        y, span = self._trusted, x[-1] - x[0]
+        centre = 0.0 if about_zero else float(y.mean())
+        spread = float(np.sqrt(np.mean((y - centre) ** 2))) if np.ptp(y) else 0.0
+        least = 0.0 if self._known is None else float(self._known.min())
+        amplitude = prior.amplitude or max(spread, least) or abs(float(y[0])) or 1.0
+        if not abs(np.log10(amplitude)) + 3 * abs(np.log10(span)) < 70:
+            raise ValueError(
+                f"y of size {amplitude:.1g} over an x range of {span:.1g} is too extreme for "
+                "double precision. Change the units of x or y."
+            )
+        if 0 < least < RESOLUTION / 100 * amplitude:
+            raise ValueError(
+                f"sigma={least:.1g} is under {RESOLUTION / 100:.0e} of y's spread, which double "
+                "precision cannot resolve. Use a larger sigma, or subtract a trend from y."
+            )
+        return centre, amplitude
+
+    @cached_property
+    def _pilot(self) -> Pilot:
+        amplitude = self._scales[1]
+        if self._known is None and not self.prior.noise_scale:
+            return guess_noise(*self._xy, amplitude)
+        return Pilot(
+            self.prior.noise_scale or float(np.min(self._known)), RESOLUTION * amplitude, False
+        )
+
+    @cached_property
+    def _sorted(self) -> Sorted:
+        (x, y), pilot = self._xy, self._pilot
+        padded = np.full(len(x), np.nan)
+        padded[pilot.padding] = pilot.sigma
+        return Sorted(x, y, padded if self._known is None else self._known)
+
+
+def _own_basis(matrix: Any, n_sites: int, with_level: bool) -> sparse.csr_array:
+    """Check a user's ψ. Under a hyperprior it gains a constant, so that the level is free."""
+    psi = sparse.csr_array(matrix, dtype=float)
+    if psi.ndim != 2 or psi.shape[0] != n_sites or not np.isfinite(psi.data).all():
+        raise ValueError(
+            f"basis returned shape {psi.shape} for {n_sites} x. It must return finite numbers, "
+            "with one row for each x it is given and one column a function."
+        )
+    if psi.shape[1] > MAX_SIZE:
+        raise ValueError(f"basis has {psi.shape[1]:,} functions. Use at most {MAX_SIZE:,}.")
+    return sparse.csr_array(sparse.hstack([psi, np.ones((n_sites, 1))])) if with_level else psi

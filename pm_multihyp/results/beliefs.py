@@ -1,0 +1,112 @@
+"""The posterior at given x on the data's scale: of the curve, or of a new observation."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.likelihoods.families import Family
+from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.results.mixture import Mixture, Transformed
+from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.query import cell_of
+
+_MAX_VALUES = 20_000_000
+_SIMULATED = 4000
+_THIRDS = np.arange(4) / 3
+
+
+class Places(NamedTuple):
+    """Some x, with the known noise (or NaN) and the exposure or trials of new data at each."""
+
+    x: Floats
+    sigma: Floats
+    size: Floats
+
+    @classmethod
+    def at(cls, x: Floats, sigma: Any = None, size: Any = None) -> "Places":
+        """Fill in the model's noise and a size of one."""
+        return cls(
+            x,
+            np.full(len(x), np.nan if sigma is None else sigma),
+            np.full(len(x), 1.0 if size is None else size),
+        )
+
+    def take(self, index: Any) -> "Places":
+        """Return some of the places."""
+        return Places._make(column[index] for column in self)
+
+
+def of_curve(posterior: Posterior, x: Floats) -> Mixture | Transformed:
+    """Return the posterior of the mean of y, for one unit of exposure or one trial."""
+    mixture, link = posterior.mixture(x), posterior.design.link
+    return mixture if link is IDENTITY else Transformed(mixture, link)
+
+
+def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Family:
+    """Return the family of new observations, with one row a point and one column a place."""
+    sigma = np.where(np.isnan(places.sigma), posterior.sigma(places.x, points), places.sigma)
+    scalars = {
+        name: np.array([[p[name]] for p in points]) for name, at in points[0].items() if not at.ndim
+    }
+    return posterior.design.family_at(scalars, places.size, sigma)
+
+
+def of_observation(posterior: Posterior, places: Places) -> Mixture:
+    """Return the distribution of a new observation: exact if Gaussian, else as many draws."""
+    curve, family = posterior.mixture(places.x), family_at(posterior, places, posterior.components)
+    if posterior.design.is_gaussian:
+        return curve._replace(sds=np.hypot(curve.sds, family.sigma))
+    rows, drawn = np.arange(_SIMULATED) % len(curve.means), np.empty((len(places.x), _SIMULATED))
+    normals, tail = (
+        np.random.default_rng(0).standard_normal(_SIMULATED),
+        np.resize(family.tail, _SIMULATED),
+    )
+    for i, size in enumerate(places.size):
+        # Every place gets the same random numbers, so that none depends on the others asked for.
+        own = type(family)(size, family.sigma[rows, i], tail)
+        drawn[i] = own.draw(
+            curve.means[rows, i] + curve.sds[rows, i] * normals, np.random.default_rng(1)
+        )
+    return Mixture(drawn.T, np.zeros_like(drawn.T))
+
+
+def log_predictive_density(posterior: Posterior, places: Places, y: Floats) -> Floats:
+    """Return the log density of new observations."""
+    if posterior.design.is_gaussian:
+        return of_observation(posterior, places).log_density(y)
+    family = family_at(posterior, places, posterior.components)
+    density = posterior.mixture(places.x).expect(lambda f: np.exp(family.log_density(y, f)))
+    return np.asarray(np.log(np.maximum(density, np.finfo(float).tiny)))
+
+
+def summarise(posterior: Posterior, places: Places, summary: Callable[[Places], Point]) -> Point:
+    """Apply a summary of the curve or of a new observation to any number of places.
+
+    Averaging over draws at each of a great many x would undo the gain of pooling. The curve is
+    then all but a cubic on each cell, so four x a cell are enough.
+    """
+    nodes, x = posterior.design.nodes, places.x
+    pooled = posterior.design.scatter is not None and len(posterior.points) > 1
+    if not (pooled and len(x) > 8 * len(nodes) and np.isnan(places.sigma).all()):
+        return in_pieces(posterior, places, summary)
+    cell, width, beyond = cell_of(nodes, x), np.diff(nodes), (x < nodes[0]) | (x > nodes[-1])
+    anchors = np.append(nodes[:-1, None] + width[:, None] * _THIRDS[:3], nodes[-1])
+    share, result = (x - nodes[cell]) / width[cell], {}
+    for name, values in in_pieces(
+        posterior, Places.at(np.append(anchors, x[beyond])), summary
+    ).items():
+        on_cells = values[3 * np.arange(len(width)) + np.arange(4)[:, None]]
+        coefficients = np.linalg.solve(np.vander(_THIRDS, increasing=True), on_cells)
+        result[name] = np.polynomial.polynomial.polyval(share, coefficients[:, cell], tensor=False)
+        result[name][beyond] = values[len(anchors) :]
+    return result
+
+
+def in_pieces(posterior: Posterior, places: Places, summary: Callable[[Places], Point]) -> Point:
+    """Apply a summary to a few places at a time, so that memory stays bounded."""
+    size = _MAX_VALUES // (len(posterior.points) if posterior.design.is_gaussian else _SIMULATED)
+    starts = range(0, max(len(places.x), 1), size)
+    pieces = [summary(places.take(slice(start, start + size))) for start in starts]
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
