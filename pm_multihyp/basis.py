@@ -2,13 +2,6 @@
 
 Call a basis on x to get the matrix ψ for a model of your own, or give it to `SplinePrior`. Each
 sums to one at every x, so equal coefficients give the traditional model with one α.
-
-Examples
---------
->>> mh.basis.BSplines(3, degree=1)([10.0, 15.0, 30.0])
-array([[1. , 0. , 0. ],
-       [0.5, 0.5, 0. ],
-       [0. , 0. , 1. ]])
 """
 
 from abc import ABC, abstractmethod
@@ -45,7 +38,13 @@ class Basis(ABC):
 
 @dataclass(frozen=True)
 class Constant(Basis):
-    """One constant function: the traditional spline with a single α."""
+    """One constant function: the traditional spline with a single α.
+
+    Examples
+    --------
+    >>> mh.basis.Constant()([0, 1]).tolist()
+    [[1.0], [1.0]]
+    """
 
     size = 1
 
@@ -64,6 +63,11 @@ class Humps(Basis):
         The number of humps.
     width
         Each hump's standard deviation, in units of their spacing.
+
+    Examples
+    --------
+    >>> mh.basis.Humps(9)(np.arange(100)).shape
+    (100, 9)
     """
 
     size: int = 9
@@ -90,6 +94,11 @@ class BSplines(Basis):
         The number of functions.
     degree
         0 makes log α piecewise constant, 1 piecewise linear, and so on.
+
+    Examples
+    --------
+    >>> mh.basis.BSplines(3, degree=1)([10.0, 15.0, 30.0])[1].tolist()
+    [0.5, 0.5, 0.0]
     """
 
     size: int

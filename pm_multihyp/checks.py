@@ -37,4 +37,12 @@ def check_callable(name: str, value: Any) -> None:
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit has not converged, so its results should not be trusted."""
+    """A fit has not converged, so its results should not be trusted.
+
+    Examples
+    --------
+    To stop at such a fit:
+
+    >>> import warnings
+    >>> warnings.simplefilter("error", mh.ConvergenceWarning)
+    """

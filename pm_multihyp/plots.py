@@ -1,4 +1,7 @@
-"""Figures for teaching: what the prior expects, and what ML-II leaves out."""
+"""Figures for teaching: what the prior expects, and what ML-II leaves out.
+
+``COLOURS`` holds each method's colour, for figures of your own.
+"""
 
 from typing import Any
 
@@ -12,9 +15,10 @@ from pm_multihyp.fitting.result import Fit
 from pm_multihyp.inference.evidence import Optimum
 from pm_multihyp.kernel import ORDERS, grid_layout
 from pm_multihyp.results import drawing
+from pm_multihyp.results.drawing import COLOURS
 from pm_multihyp.stacks import as_datatree
 
-__all__ = ["point_over_posterior", "prior_draws"]
+__all__ = ["COLOURS", "point_over_posterior", "prior_draws"]
 
 _MOST_VIOLINS = 32
 
@@ -63,6 +67,13 @@ def point_over_posterior(ml2: Fit | Optimum, full: Any, name: str = "u") -> Figu
         A fit by NUTS, or the result of ``pm.sample``.
     name
         The hyperparameter.
+
+    Examples
+    --------
+    >>> spike = mh.datasets.load("spike")
+    >>> fit = mh.fit(spike.x, spike.y, method="evidence", progressbar=False)
+    >>> spread = mh.fit(spike.x, spike.y, method="laplace", progressbar=False)
+    >>> figure = mh.plots.point_over_posterior(fit, spread)
     """
     point = ml2.record.posterior.typical if isinstance(ml2, Fit) else ml2.point
     samples = (
@@ -74,7 +85,7 @@ def point_over_posterior(ml2: Fit | Optimum, full: Any, name: str = "u") -> Figu
     if draws.shape[1] != len(best) or len(draws) < 2:
         raise ValueError(f"full has no posterior draws of this {name}. Fit ml2's model by NUTS.")
     figure, [ax] = drawing.panels([3.4])
-    index, colour = np.arange(len(best)), drawing.COLOURS["nuts"]
+    index, colour = np.arange(len(best)), COLOURS["nuts"]
     lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
     label, style = "NUTS: median and 95% interval", "-"
     if len(best) <= _MOST_VIOLINS:
@@ -89,7 +100,7 @@ def point_over_posterior(ml2: Fit | Optimum, full: Any, name: str = "u") -> Figu
         drawing.draw_band(
             ax, index, {"mean": median, "lower": lower, "upper": upper}, colour, label
         )
-    ax.plot(index, best, style, color=drawing.COLOURS["evidence"], label="ML-II", zorder=3)
+    ax.plot(index, best, style, color=COLOURS["evidence"], label="ML-II", zorder=3)
     ax.set(xlabel="coefficient", ylabel=drawing.plain(name))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend(frameon=False)

@@ -6,9 +6,12 @@ from typing import Any
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.compile import Mode
 from pytensor.tensor import TensorVariable
 
 PYMC_5 = pm.__version__.startswith("5.")
+# For graphs that run once. The two stacks mean different things by "FAST_COMPILE".
+UNCOMPILED = Mode("py", "fast_compile")
 
 
 def as_datatree(trace: Any) -> xr.DataTree:

@@ -1,16 +1,6 @@
-import matplotlib
-import matplotlib.pyplot as plt
 import pytest
 
 import pm_multihyp as mh
-
-matplotlib.use("Agg")
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
-"""Imports point one way."""
+"""Imports point one way, and the public names are documented."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,26 @@ import pytest
 import pm_multihyp
 
 ROOT = Path(pm_multihyp.__file__).parent
-LAYERS = ["kernel", "distributions", "model", "inference", "results", "fitting", "studies"]
-ALSO_UNKNOWN = {"kernel": {"pymc", "pytensor"}, "inference": {"model"}, "results": {"inference"}}
+LAYERS = [
+    "kernel",
+    "likelihoods",
+    "distributions",
+    "model",
+    "inference",
+    "results",
+    "fitting",
+    "gp",
+    "covariance",
+    "decisions",
+    "studies",
+    "paper",
+]
+ALSO_UNKNOWN = {
+    "kernel": {"pymc", "pytensor"},
+    "decisions": {"fitting", "gp", "inference"},
+    "inference": {"model"},
+    "results": {"inference"},
+}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -21,3 +40,18 @@ def test_a_layer_imports_only_from_below(layer):
                 module = getattr(node, "module", None)
                 for name in (f"{module}.{a.name}" if module else a.name for a in node.names):
                     assert name.removeprefix("pm_multihyp.").split(".")[0] not in forbidden, path
+
+
+def test_every_public_name_has_an_example():
+    public = {name: getattr(pm_multihyp, name) for name in pm_multihyp.__all__}
+    for name, module in list(public.items()):
+        if inspect.ismodule(module):
+            public |= {f"{name}.{own}": getattr(module, own) for own in module.__all__}
+    lacking = {name for name, own in public.items() if callable(own) and ">>>" not in own.__doc__}
+    # These are base classes and records, which other calls return or take.
+    assert lacking == {
+        "basis.Basis",
+        "utility.Utility",
+        "datasets.Signal",
+        "covariance.CovarianceFit",
+    }

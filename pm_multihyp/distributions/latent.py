@@ -57,9 +57,11 @@ class ShiftsRV(SymbolicRandomVariable):
         rng, _, *spline, value, log_sigma = inner
         rng, wanted = standard_normals((_count_shifts(inner[2:]),), rng)
         rng, spare = standard_normals((wanted.shape[0],), rng)
-        curve, inputs = shifted_curve(wanted, [*spline, value * np.nan, log_sigma], cls.continuous)
-        effect, moved = shifted_curve(spare, [*spline, value * 0, log_sigma], cls.continuous)
-        needed = [(curve - value - effect) / pt.exp(log_sigma), (inputs - moved).ravel()]
+        # Faint stand-ins, unlike gaps, leave the kernel's choice of the inputs' signs as it is.
+        faint = [*spline, pt.zeros_like(value), pt.full_like(value, 100.0)]
+        curve, inputs = shifted_curve(wanted[: value.shape[0]].set(0), faint, cls.continuous)
+        effect, moved = shifted_curve(spare, inner[2:], cls.continuous)
+        needed = [(curve - effect) / pt.exp(log_sigma), (inputs - moved).ravel()]
         return cls(inputs=inner, outputs=[rng, spare + pt.concatenate(needed)])(*outer)
 
 

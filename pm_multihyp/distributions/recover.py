@@ -6,13 +6,12 @@ import numpy as np
 import pymc as pm
 import pytensor
 import xarray as xr
-from pytensor.compile import Mode
 from pytensor.graph import ancestors
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.distributions.variables import MarginalSplineRV
 from pm_multihyp.kernel import Chain
-from pm_multihyp.stacks import as_datatree
+from pm_multihyp.stacks import UNCOMPILED, as_datatree
 
 
 class Recovered(NamedTuple):
@@ -54,6 +53,15 @@ def recover_curve(
         without the variable's ``mean``. ``posterior_predictive[name]`` is new data at the same x,
         from that curve. ``log_likelihood[name]`` is log p(tᵢ | other data, hyperparameters),
         which is what ``loo`` needs; it is zero at a gap.
+
+    Examples
+    --------
+    >>> data = mh.datasets.load("spike")
+    >>> with pm.Model():
+    ...     t = mh.MarginalSpline("t", pm.Flat("u"), data.sigma, observed=data.y)
+    ...     best = mh.maximize_evidence(starts=1, progressbar=False)
+    ...     mh.recover_curve(best.to_trace(50), "t")["posterior"]["t_curve"].shape
+    (1, 50, 100)
     """
     model, tree = pm.modelcontext(model), as_datatree(trace).copy()
     splines = [rv.name for rv in model.observed_RVs if isinstance(rv.owner.op, MarginalSplineRV)]
@@ -104,7 +112,7 @@ def _evaluate_parameters(model: pm.Model, variable: Any, posterior: xr.Dataset) 
     inputs = [rv for rv in ancestors(outputs, blockers=model.free_RVs) if rv in model.free_RVs]
     # A parameter may be another observed variable, which then stands for its data.
     givens = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    function = pytensor.function(inputs, outputs, givens=givens, mode=Mode("py", "fast_compile"))
+    function = pytensor.function(inputs, outputs, givens=givens, mode=UNCOMPILED)
     draws = [posterior[rv.name].transpose("chain", "draw", ...).to_numpy() for rv in inputs]
     every_draw = np.ndindex(posterior.sizes["chain"], posterior.sizes["draw"])
     return [function(*(values[index] for values in draws)) for index in every_draw]

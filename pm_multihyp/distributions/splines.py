@@ -8,7 +8,6 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.distributions.shape_utils import convert_shape
 from pymc.pytensorf import convert_observed_data
-from pytensor.compile import Mode
 from pytensor.tensor import TensorConstant, TensorVariable
 from scipy import sparse
 
@@ -20,6 +19,7 @@ from pm_multihyp.distributions.variables import (
     first_differences,
 )
 from pm_multihyp.kernel import ORDERS, Boundary, Layout, continuous_layout, grid_layout
+from pm_multihyp.stacks import UNCOMPILED
 
 
 class ExpSumSpline(pm.Continuous):
@@ -225,7 +225,7 @@ def _count_values(log_alpha: Any, shape: Any) -> int:
     shape = tuple(convert_shape(shape) or ()) or tuple(pt.as_tensor(log_alpha).shape)
     if not shape:
         raise ValueError("log_alpha is a scalar, so the length is unknown. Pass shape= or dims=.")
-    return int(pt.as_tensor(shape[-1]).eval(mode=Mode("py", "fast_compile")))
+    return int(pt.as_tensor(shape[-1]).eval(mode=UNCOMPILED))
 
 
 def _one_a_value(name: str, parameter: Any, n: int) -> TensorVariable:

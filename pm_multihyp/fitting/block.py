@@ -19,7 +19,7 @@ from pm_multihyp.model.design import Design
 from pm_multihyp.model.graph import add_curve, add_spline, model_data
 from pm_multihyp.model.intake import read, read_query
 from pm_multihyp.model.pilot import RESOLUTION
-from pm_multihyp.model.planning import MODEST_ENDS, Plan
+from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.stand_in import stand_ins
 from pm_multihyp.results import beliefs
@@ -94,10 +94,8 @@ class AdaptiveCurve:
             raise ValueError("x has missing values. Drop those rows from the whole model.")
         if share and not blank.given_x.equals(share._blank.given_x):
             raise ValueError("share= needs the same x. Give both curves every x, and index values.")
-        design = Plan(blank, self._prior).design()
-        self._design: Design = replace(
-            design, order=share._design.order if share else order, **MODEST_ENDS
-        )
+        design = Plan(blank, self._prior).design().modest()
+        self._design: Design = replace(design, order=share._design.order if share else order)
         value, log_sigma, coefficients = self._stand_ins(approximate)
 
         if share:
@@ -150,14 +148,13 @@ class AdaptiveCurve:
             return value, log_sigma, coefficients
         if not isinstance(hint, tuple | list) or len(hint) not in (2, 3):
             raise ValueError('approximate must be (family, y), such as ("poisson", counts).')
-        family, y, options = (*hint, {})[:3]
-        options = {"sigma": None, **options}
-        data = read(self._blank.given_x.to_numpy(), y, data=None, family=family, **options)
+        family, y, options = hint[0], hint[1], {"sigma": None, **dict(*hint[2:])}
+        data = read(self._blank.given_x.array, y, data=None, family=family, **options)
         own = Plan(data, self._prior, family).design()
         # The hint's gaps must not move the nodes or the basis.
         frozen = {
             name: getattr(design, name)
-            for name in ("order", "nodes", "psi", "noise_psi", *MODEST_ENDS)
+            for name in ("order", "nodes", "psi", "noise_psi", "end_scale", "end_span", "spacing")
         }
         place = np.argsort(design.rows)[own.rows]
         mode = find_mode(replace(own, node=design.node[place], **frozen)).refined()

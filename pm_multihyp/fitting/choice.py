@@ -50,11 +50,11 @@ def _verify_pooling(plan: Plan, mode: Mode) -> Mode:
     """Split bins and climb again, until splitting them all would not move the curve."""
     while mode.design.scatter is not None:
         edges = mode.design.scatter.edges
-        finer = _like(mode, plan.design(split(edges, slice(None))))
+        finer = _like(mode, plan.design(finer_edges := split(edges, slice(None))))
         x, samples = finer.nodes[finer.node], {k: v[None, None] for k, v in mode.point.items()}
         coarse, fine = (Posterior(design, samples).mixture(x) for design in (mode.design, finer))
         moved = np.abs(coarse.mean - fine.mean) > _POOLING_TOLERANCE * fine.sd
-        starts = np.repeat(finer.scatter.edges[:-1], 2)[moved]
+        starts = np.repeat(finer_edges[:-1], 2)[moved]
         chosen = np.bincount(np.searchsorted(edges, starts, "right") - 1, minlength=len(edges) - 1)
         refined = split(edges, np.convolve(chosen, np.ones(3), "same") > 0)
         if len(refined) == len(edges):
@@ -87,12 +87,19 @@ def _search(design: Design, order: int | str, noise: str, report: Report) -> Mod
     if not design.infers_noise or noise == "constant":
         return best
     rival = varying(best)
-    if noise == "auto" and not (
-        rival.normal.log_integral > best.normal.log_integral
-        and rival.held_out > best.held_out + _VARYING_GAIN
-    ):
-        return best
+    if noise == "auto":
+        if not _gains(rival, best):
+            return best
+        # The gain may come only from a better optimum of α, which constant noise could share.
+        fair = settle(best.design, rival.point)
+        if not _gains(rival, fair):
+            return fair
     return _best_predictor([rival if mode is best else varying(mode) for mode in modes])
+
+
+def _gains(varying: Mode, constant: Mode) -> bool:
+    more_probable = varying.normal.log_integral > constant.normal.log_integral
+    return more_probable and varying.held_out > constant.held_out + _VARYING_GAIN
 
 
 def _best_predictor(modes: list[Mode]) -> Mode:

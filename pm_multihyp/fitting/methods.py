@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from pm_multihyp.fitting import sampling
 from pm_multihyp.fitting.mode import Mode
 from pm_multihyp.fitting.options import Options
 from pm_multihyp.model.intake import Observations
@@ -55,6 +54,8 @@ def sample(
     report: Report,
 ) -> Outcome:
     """NUTS."""
+    from pm_multihyp.fitting import sampling  # nutpie and ArviZ take a second to import.
+
     posterior, stats, found, trace = sampling.sample(mode, observations, options, rng, report)
     return Outcome(posterior, stats, mode.normal.log_integral, found._asdict(), found.faults, trace)
 

@@ -3,23 +3,25 @@
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from pm_multihyp.fitting.options import DEFAULT_DRAWS, Options
 from pm_multihyp.model.graph import Structure, build_model, model_data
 from pm_multihyp.model.stand_in import stand_ins
-from pm_multihyp.results import answers, fit_plot, storage
+from pm_multihyp.results import answers, storage
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.summary import Summary, summarise
 from pm_multihyp.results.surface import SplineSurface
 from pm_multihyp.results.trace import build_trace
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Fit:
@@ -27,6 +29,13 @@ class Fit:
 
     Wherever a method takes ``x``, it defaults to the data's x, gaps included, in the order given.
     Tables have one row for each x, in the order asked, and x in the type it was asked in.
+
+    Examples
+    --------
+    >>> spike = mh.datasets.load("spike")
+    >>> fit = mh.fit(spike.x, spike.y, method="evidence", progressbar=False)
+    >>> print(fit.peak()["x"]["median"].round(2))
+    0.3
     """
 
     def __init__(self, record: Record, options: Options, trace: xr.DataTree | None = None) -> None:
@@ -196,12 +205,14 @@ class Fit:
         """Return what was chosen and found, with notes on anything that needs attention."""
         return summarise(self.record, self.options.order == "auto", self.options.noise == "auto")
 
-    def plot(self, *, prob: float = 0.95, ax: Axes | None = None) -> Figure:
+    def plot(self, *, prob: float = 0.95, ax: "Axes | None" = None) -> "Figure":
         """Plot the data and band, log α(x), any varying noise, and the basis.
 
         Given ``ax``, draw only the data and band, there.
         """
-        return fit_plot.plot_fit(self.record, prob, ax)
+        from pm_multihyp.results.fit_plot import plot_fit  # Matplotlib takes a second to import.
+
+        return plot_fit(self.record, prob, ax)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `load` and ArviZ both open."""
@@ -220,6 +231,17 @@ class Fit:
 
 
 def load(path: str | PathLike[str]) -> Fit:
-    """Open a fit that `Fit.save` wrote. Nothing in the file is executed."""
+    """Open a fit that `Fit.save` wrote. Nothing in the file is executed.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> spike = mh.datasets.load("spike")
+    >>> fit = mh.fit(spike.x, spike.y, method="evidence", progressbar=False)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/fit.nc")
+    ...     mh.load(f"{folder}/fit.nc").predict().equals(fit.predict())
+    True
+    """
     record, trace, options = storage.load(path)
     return Fit(record, Options(**options), trace)

@@ -23,7 +23,8 @@ from pm_multihyp.results.diagnostics import MAX_DIVERGING, Diagnostics, diagnose
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.trace import build_trace, draw_curves
 
-_MOST_DEFAULT_DRAWS = 16_000
+# For each chain: 16,000 draws of the usual length.
+_MOST_STEPS = 240_000
 _DEFAULT_TUNE = 150
 _PILOTS = 2
 
@@ -129,10 +130,8 @@ def sample(
     while True:
         kept, seed = run.thinned(draws), int(rng.integers(2**63))
         posterior = Posterior(sampler.mode.design, kept.samples)
-        diverging, last = (
-            float(run.stats["rate"].mean()),
-            options.draws or length >= _MOST_DEFAULT_DRAWS,
-        )
+        diverging, steps = (float(run.stats[name].mean()) for name in ("rate", "n_steps"))
+        last = options.draws or length * max(steps, 15) >= _MOST_STEPS
         found = diagnose(kept.samples, None, diverging)
         if last or not found.faults:
             curves = draw_curves(observations, posterior, seed)

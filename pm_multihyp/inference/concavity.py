@@ -103,6 +103,7 @@ def check_concavity(
     if not np.all((box[0] <= box[1]) & np.isfinite(box) & (box > (0 if in_logs else -np.inf))):
         raise ValueError("between needs finite (lowest, highest) pairs, positive for logs.")
     box = np.log(box) if in_logs else box
+    least = 1.0 if in_logs or not box.any() else 1e-3 * np.abs(box).max()
 
     def flat(place: Floats) -> Floats:
         whole = low.start.copy()
@@ -114,9 +115,7 @@ def check_concavity(
         return value, gradient[tested] * (np.exp(place) if in_logs else 1)
 
     def hessian(place: Floats) -> Floats:
-        step = 1e-5 * np.maximum(
-            np.abs(place), 1.0 if in_logs else 1e-2 * np.abs(box).max(0) + 1e-9
-        )
+        step = 1e-5 * np.maximum(np.abs(place), least)
         return (
             -(curvature(objective, place, step=step) + curvature(objective, place, step=-step)) / 2
         )

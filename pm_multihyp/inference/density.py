@@ -12,10 +12,11 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
 from pytensor.compile import Mode
 from pytensor.graph import clone_replace, rewrite_graph
+from pytensor.graph.rewriting.basic import MergeOptimizer
 
 from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.stacks import UNCOMPILED
 
-_PYTHON = Mode("py", "fast_compile")
 _OPTIMISED_PYTHON = Mode("py", "fast_run").excluding("fusion", "cxx_only")
 # A PyTensor function has one workspace, and threads may share a program.
 _UNCONSTRAINING = Lock()
@@ -65,7 +66,8 @@ class Program:
                 jacobian = transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs)
                 density += model.replace_rvs_by_values([jacobian.sum()])[0]
         outputs = [density, likelihood, pt.concatenate([value.ravel() for value in constrained])]
-        outputs = rewrite_graph(outputs, include=["canonicalize", "stabilize"])
+        # Merging first keeps an Op that two terms share from being differentiated twice.
+        outputs = rewrite_graph(outputs, ["canonicalize", "stabilize"], MergeOptimizer())
         density = outputs[0]
 
         pieces, start, axis = {}, 0, 0
@@ -100,7 +102,7 @@ class Program:
             outputs.append(rv + 0 if transform is None else transform.forward(rv, *rv.owner.inputs))
         arguments = [*inputs.values(), *self.data.values()]
         outputs = self._replace(outputs, inputs)
-        return pytensor.function(arguments, outputs, mode=_PYTHON, on_unused_input="ignore")
+        return pytensor.function(arguments, outputs, mode=UNCOMPILED, on_unused_input="ignore")
 
     def _replace(self, outputs: list[Any], replacements: dict[Any, Any]) -> list[Any]:
         replacements |= {self._model[name]: value for name, value in self.data.items()}

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.inference.climb import curvature
@@ -52,5 +51,7 @@ class Normal(NamedTuple):
 
     def pareto_k(self, density: Density, whites: Floats) -> float:
         """Return the tail index of the importance ratios. Above 0.7, the normal misses mass."""
+        from arviz_stats.base import array_stats  # ML-II needs this module but not ArviZ.
+
         ratios = np.array([density(self.colour(white))[0] + white @ white / 2 for white in whites])
         return float(array_stats.psislw(-ratios[np.isfinite(ratios)])[1])

@@ -13,6 +13,9 @@ from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.progress import Report
 from pm_multihyp.stacks import as_datatree, watching_draws
 
+# In these coordinates a draw takes 15 or 31 steps. Longer ones are lost in a tail.
+_MAX_DEPTH = 7
+
 
 class Settings(NamedTuple):
     """The sampler's options, named as in ``pm.sample``."""
@@ -64,6 +67,7 @@ def sample(
             target,
             **settings._replace(cores=1)._asdict(),
             chains=1,
+            maxdepth=_MAX_DEPTH,
             seed=int(rng.integers(2**63)),
             save_warmup=False,
             progress_bar=False,

@@ -1,6 +1,7 @@
 """Links between the data's scale and the curve's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ def _exp(curve: Floats) -> Floats:
 
 
 IDENTITY = Link("identity", (-np.inf, np.inf), np.asarray, np.asarray, np.ones_like)
-LOG = Link("log", (0, np.inf), np.log, _exp, _exp)
+LOG = Link("log", (0, np.inf), partial(special.xlogy, 1), _exp, _exp)
 LOGIT = Link(
     "logit", (0, 1), special.logit, special.expit, lambda f: special.expit(f) * special.expit(-f)
 )

@@ -13,11 +13,14 @@ from pm_multihyp.kernel import Boundary, Chain, Evidence, Layout, continuous_lay
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES, Family
 from pm_multihyp.likelihoods.links import Link
-from pm_multihyp.model.nodes import midpoints
+from pm_multihyp.model.nodes import local_spacing, midpoints
 from pm_multihyp.model.pooling import Scatter
 
 Noise = Literal["known", "constant", "varying", "none"]
 Values = Mapping[str, Any]
+
+# How many amplitudes a modest curve may stray from its course from one point to the next.
+_LEAP = 3.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Design:
         The curve's mean and size, a guess at the noise, and a level that it cannot be under.
     end_scale, end_span
         Wide ends let each Taylor term reach this many amplitudes over this share of the range.
+    spacing
+        If given, the data's usual spacing at each site. It sets a least α; see `modest`.
     stand_in, log_inflation
         The normal data that the kernel sees: their values if not y, and their log noise less log σ.
     scatter
@@ -66,6 +71,7 @@ class Design:
     size: Floats | float = 1.0
     end_scale: float = 1e3
     end_span: float = 1.0
+    spacing: Floats | None = None
     stand_in: Floats | None = None
     log_inflation: Floats | float = 0.0
     scatter: Scatter | None = None
@@ -106,6 +112,13 @@ class Design:
         """The prior sd of u's level, which allows for any smoothing length."""
         return 5.0 * self.order
 
+    @cached_property
+    def least_log_alpha(self) -> Floats:
+        """The log of what is added to α at each site."""
+        if self.spacing is None:
+            return np.full(len(self.nodes), -np.inf)
+        return (2 * self.order - 1) * np.log(self.spacing) - 2 * np.log(_LEAP * self.amplitude)
+
     @property
     def sites(self) -> Floats:
         """The x at which each row of ``psi`` is taken."""
@@ -118,7 +131,8 @@ class Design:
 
     def log_alpha(self, point: Values) -> Floats:
         """Return log α at the sites."""
-        return np.asarray(self.offset + self.psi @ point["u"])
+        log_alpha = np.asarray(self.offset + self.psi @ point["u"])
+        return log_alpha if self.spacing is None else np.logaddexp(log_alpha, self.least_log_alpha)
 
     def log_sigma(self, point: Values) -> Floats:
         """Return log σ at the nodes. Known noise is interpolated between the data."""
@@ -173,6 +187,15 @@ class Design:
     def held_out_log_density(self, point: Values) -> Floats:
         """Return log p(yᵢ | other data), with the hyperparameters held."""
         return (self.chain if self.is_gaussian else self.observed)(point).held_out_log_density()
+
+    def modest(self) -> "Design":
+        """Return the design with narrower ends, and a limit on how loose the curve can be.
+
+        Counts often bound the curve on one side only. It could then run off to thousands, where
+        its value means nothing and a sampler is lost.
+        """
+        spacing = local_spacing(self.nodes, self.nodes[self.node]) if self.continuous else 1.0
+        return replace(self, end_scale=5.0, end_span=0.1, spacing=np.full(len(self.nodes), spacing))
 
     def standing_in(self, chain: Chain, point: Values) -> "Design":
         """Return the design whose chain at this point has the given chain's data."""

@@ -30,11 +30,13 @@ class Structure(NamedTuple):
     hyperprior: str
     noise: str
     family: str
+    modest: bool
 
     @classmethod
     def of(cls, design: Design) -> "Structure":
         """Return a design's structure."""
-        return cls(design.continuous, design.hyperprior, design.noise, design.family)
+        modest = design.spacing is not None
+        return cls(design.continuous, design.hyperprior, design.noise, design.family, modest)
 
     @property
     def fields(self) -> list[str]:
@@ -59,6 +61,9 @@ def model_data(design: Design) -> dict[str, Any]:
         "fixed_log_sigma": np.nan_to_num(design.fixed_log_sigma),
         **stand_in_data(design),
     }
+    if design.spacing is not None:
+        cells, ends = layout.split(design.least_log_alpha)
+        data["least"] = np.concatenate([ends - 100 * (1 - layout.end_tie), cells])
     if design.infers_noise:
         data["is_fixed"] = ~np.isnan(design.fixed_sigma)
         data["log_pilot"], data["log_floor"] = np.log([design.pilot, design.floor])
@@ -111,6 +116,8 @@ def add_spline(hyperprior: str, given: Given, prefix: str = "") -> list[Any]:
     else:
         u = pm.Flat(f"{prefix}u", shape=shape)
     log_weight, order = _expand("", u, given["offset"], given), given["end_rows"].shape[0]
+    if "least" in given:
+        log_weight += pt.softplus(given["least"] - log_weight)
     return [log_weight[order:], given["width"], given["end_rows"], log_weight[:order]]
 
 

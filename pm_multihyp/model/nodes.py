@@ -6,11 +6,15 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.model.columns import MAX_POINTS
 
 
-def continuous_nodes(x: Floats, n_data: int, basis_size: int) -> Floats:
-    """Return the distinct x, with fillers in any cell too wide for α to be constant on it."""
-    distinct = np.unique(x)
-    widest = np.ptp(x) / min(4 * basis_size, max(n_data / 2, 64))
+def continuous_nodes(x: Floats, pooled: Floats, basis_size: int) -> Floats:
+    """Return the ends of the sorted x and the ``pooled`` x that stand for them, with fillers.
+
+    Fillers go in any cell too wide for α to be constant on it, unless data were pooled across it.
+    """
+    distinct = np.unique(np.append(pooled, x[[0, -1]]))
+    widest = (x[-1] - x[0]) / min(4 * basis_size, max(len(x) / 2, 64))
     parts = np.maximum(np.ceil(np.diff(distinct) / widest - 0.01), 1)
+    parts[np.searchsorted(x, distinct[1:]) - np.searchsorted(x, distinct[:-1], "right") > 1] = 1
     index = np.concatenate([[0], np.cumsum(parts)])
     return np.unique(np.interp(np.arange(index[-1] + 1), index, distinct))
 
@@ -51,3 +55,12 @@ def position(places: Floats, x: Floats) -> Floats:
 def cell_position(midpoints: Floats, x: Floats) -> Floats:
     """Like `position`, but stretched so that evenly spaced x put their end cells at 0 and 1."""
     return np.clip((position(midpoints, x) * (len(x) - 1) - 0.5) / (len(x) - 2), 0, 1)
+
+
+def local_spacing(nodes: Floats, x: Floats) -> Floats:
+    """Return the spacing of the sorted x about each node, but at most the mean spacing."""
+    distinct = np.unique(x)
+    low, high = (
+        np.clip(np.searchsorted(distinct, nodes) + k, 0, len(distinct) - 1) for k in (-4, 4)
+    )
+    return np.minimum((distinct[high] - distinct[low]) / (high - low), np.diff(distinct).mean())

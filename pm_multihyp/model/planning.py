@@ -18,10 +18,6 @@ from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, without_outl
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
 
-# A log rate or log odds has natural units, and very wide ends would let it run off where the data
-# bound it on one side only.
-MODEST_ENDS: dict[str, Any] = {"end_scale": 5.0, "end_span": 0.1}
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -48,7 +44,7 @@ class Plan:
         if prior.grid:
             nodes = sites = placing.grid_nodes(self.observations.x)
         else:
-            nodes = placing.continuous_nodes(np.append(data.x, x[[0, -1]]), len(data.x), size)
+            nodes = placing.continuous_nodes(x, data.x, size)
             sites = placing.midpoints(nodes)
         if isinstance(basis, Basis):
             psi = basis.at((placing.position if prior.grid else placing.cell_position)(sites, x))
@@ -83,8 +79,12 @@ class Plan:
             family = FAMILIES[self.family](self._size)
             guess = family.guess(y)
             inflation = -np.log(family.weight(y, guess)) / 2
-            counts = {"size": self._size, "stand_in": guess, "log_inflation": inflation}
-            return replace(design, noise="none", **counts, **MODEST_ENDS)
+            counts: dict[str, Any] = {
+                "size": self._size,
+                "stand_in": guess,
+                "log_inflation": inflation,
+            }
+            return replace(design, noise="none", **counts).modest()
         return design if design.is_gaussian else replace(design, stand_in=self._trusted)
 
     @cached_property
@@ -147,11 +147,10 @@ class Plan:
     @cached_property
     def _pilot(self) -> Pilot:
         amplitude = self._scales[1]
-        if self._known is None and not self.prior.noise_scale:
+        stated = self.prior.noise_scale or (self._known is not None and self._known.min())
+        if not stated:
             return guess_noise(*self._xy, amplitude)
-        return Pilot(
-            self.prior.noise_scale or float(np.min(self._known)), RESOLUTION * amplitude, False
-        )
+        return Pilot(float(stated), RESOLUTION * amplitude, False)
 
     @cached_property
     def _sorted(self) -> Sorted:

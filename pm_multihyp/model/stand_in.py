@@ -34,6 +34,7 @@ def _gradients(design: Design, point: Mapping[str, Any]) -> dict[str, Floats]:
     by, layout, n = design.evidence(point), design.layout, len(design.nodes)
     by_site = np.bincount(layout.cell_source, by.log_alpha, n)
     by_site += np.bincount(layout.end_source, layout.end_tie * by.end_log_weight, n)
+    by_site *= -np.expm1(design.least_log_alpha - design.log_alpha(point))
     gradients = {"u": by_site @ design.psi}
     if design.noise == "varying":
         by_field = np.bincount(design.node, design.noise_slope(point) * by.log_sigma, n)

@@ -7,7 +7,6 @@ import numpy as np
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.likelihoods.families import Family
-from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.results.mixture import Mixture, Transformed
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.query import cell_of
@@ -40,8 +39,7 @@ class Places(NamedTuple):
 
 def of_curve(posterior: Posterior, x: Floats) -> Mixture | Transformed:
     """Return the posterior of the mean of y, for one unit of exposure or one trial."""
-    mixture, link = posterior.mixture(x), posterior.design.link
-    return mixture if link is IDENTITY else Transformed(mixture, link)
+    return posterior.mixture(x).through(posterior.design.link)
 
 
 def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Family:

@@ -8,7 +8,7 @@ from scipy import special
 from scipy.optimize import elementwise
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.likelihoods.links import Link
+from pm_multihyp.likelihoods.links import IDENTITY, Link
 from pm_multihyp.quadrature import normal_nodes
 
 _ATOMS, _GOLDEN = 2000, (5**0.5 - 1) / 2
@@ -49,6 +49,10 @@ class Mixture(NamedTuple):
         pairs = zip(*normal_nodes(count), strict=True)
         return np.asarray(sum(share * function(self.means + z * self.sds) for z, share in pairs))
 
+    def through(self, link: Link) -> "Mixture | Transformed":
+        """Return it on the data's scale."""
+        return self if link is IDENTITY else Transformed(self, link)
+
     def atoms(self, function: Callable[[Floats], Any]) -> "Mixture":
         """Return a function of the variable, as equally likely values with no spread."""
         # Multiples of the golden ratio spread evenly, whichever component they fall to.
@@ -71,25 +75,26 @@ class Mixture(NamedTuple):
         return np.asarray(special.logsumexp(terms, 0) - np.log(len(terms) * np.sqrt(2 * np.pi)))
 
     def quantile(self, prob: float) -> Floats:
-        """Return a quantile at each place. It lies between the components' own."""
-        own = self.means + special.ndtri(prob) * self.sds
-        if len(own) == 1:
-            return np.asarray(own[0])
-        mean, sd = self.mean, self.sd
+        """Return a quantile at each place."""
+        if len(self.means) == 1:
+            return np.asarray(self.means[0] + special.ndtri(prob) * self.sds[0])
+        # Quantiles of the components' quantiles enclose it, however wild a few components are.
+        sides: Any = (prob / 2, "lower"), ((1 + prob) / 2, "higher")
+        low, high = (
+            np.quantile(self.means + special.ndtri(level) * self.sds, level, axis=0, method=side)
+            for level, side in sides
+        )
 
         # On the probit scale the equation is nearly linear, so few steps are needed.
-        def excess(standard: Floats, place: Any) -> Floats:
-            below = self.cdf(mean[place] + sd[place] * standard, place)
+        def excess(share: Floats, place: Any) -> Floats:
+            below = self.cdf(low[place] + (high - low)[place] * share, place)
             return np.asarray(
                 special.ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - special.ndtri(prob)
             )
 
-        bracket = (own.min(axis=0) - mean) / sd - 0.1, (own.max(axis=0) - mean) / sd + 0.1
-        tolerances = {"xatol": 1e-7, "fatol": 1e-7}
-        root = elementwise.find_root(
-            excess, bracket, args=(np.arange(len(sd)),), tolerances=tolerances
-        )
-        return np.asarray(mean + sd * root.x)
+        tolerances, places = {"xatol": 1e-7, "fatol": 1e-7}, np.arange(len(low))
+        root = elementwise.find_root(excess, (-0.01, 1.01), args=(places,), tolerances=tolerances)
+        return np.asarray(low + (high - low) * root.x)
 
     def band(self, prob: float) -> dict[str, Floats]:
         """Return the mean, sd, and the equal-tailed interval that holds ``prob``."""
@@ -109,10 +114,6 @@ class Transformed(NamedTuple):
     def share_between(self) -> Floats:
         """See `Mixture`. It is taken on the link scale."""
         return self.mixture.share_between
-
-    def cdf(self, values: Floats) -> Floats:
-        """Return the probability of lying under the value at each place."""
-        return self.mixture.cdf(self.link.apply(values))
 
     def band(self, prob: float) -> dict[str, Floats]:
         """Return the mean, sd, and the equal-tailed interval that holds ``prob``."""

@@ -110,11 +110,10 @@ def _pointwise(
             return design.held_out_log_density(point)[unsorted]
         (mean, variance), noise = posterior.moments(point, query, 0), sigma_at(point) ** 2
         unexplained = np.maximum(1 - variance / noise, 1e-12)
-        return Gaussian(sigma=np.sqrt(noise / unexplained)).log_density(
-            (y - mean) / unexplained, 0.0
-        )
+        others = Gaussian(sigma=np.sqrt(noise / unexplained))
+        return others.log_density(y, y - (y - mean) / unexplained)
 
-    at_mode = posterior.mode and held_out(posterior.mode)
+    at_mode = held_out(posterior.mode) if posterior.mode else None
     for (chain, draw), point in zip(np.ndindex(curves.shape[:2]), _every(posterior), strict=True):
         if draw % stride:
             continue

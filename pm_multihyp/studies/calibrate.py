@@ -16,7 +16,6 @@ from pm_multihyp.fitting.fit import fit
 from pm_multihyp.fitting.options import METHODS
 from pm_multihyp.model.intake import Observations, read
 from pm_multihyp.results import drawing
-from pm_multihyp.results.beliefs import of_curve
 from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
@@ -171,9 +170,9 @@ def _assess(x: Any, replicate: Replicate, prob: float, options: dict[str, Any]) 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = fit(x, replicate.y, progressbar=False, **options)
     posterior = result.record.posterior
-    mixture = of_curve(posterior, result.record.observations.x)
-    pointwise = score(mixture.band(prob), replicate.truth, prob)
-    pointwise["rank"] = mixture.cdf(replicate.truth)
+    mixture, link = posterior.mixture(result.record.observations.x), posterior.design.link
+    pointwise = score(mixture.through(link).band(prob), link.inverse(replicate.curve), prob)
+    pointwise["rank"] = mixture.cdf(replicate.curve)
     overall = {
         "converged": result.converged,
         "seconds": result.record.seconds,

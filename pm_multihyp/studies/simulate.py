@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-from pytensor.compile import Mode
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_between
@@ -16,15 +15,16 @@ from pm_multihyp.model.intake import Observations
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.stacks import UNCOMPILED
 
 _LARGEST_COUNT = 1e5
 
 
 class Replicate(NamedTuple):
-    """One simulated data set, with the curve and any scalar hyperparameters behind it."""
+    """One simulated data set, with the curve, on the link scale, and the scalars behind it."""
 
     y: Floats
-    truth: Floats
+    curve: Floats
     scalars: dict[str, float]
 
 
@@ -40,10 +40,9 @@ def from_truth(
     low, high = kind.link.limits
     if not np.all((low <= truth) & (truth <= high)):
         raise ValueError(f"truth is on the data's scale, so it must lie from {low} to {high}.")
-    with np.errstate(divide="ignore"):
-        curve = kind.link.apply(truth)
+    curve = kind.link.apply(truth)
     own = kind(1.0 if blank.size is None else blank.size, blank.sigma, tail)
-    return [Replicate(own.draw(curve, rng), truth, {}) for _ in range(count)]
+    return [Replicate(own.draw(curve, rng), curve, {}) for _ in range(count)]
 
 
 def from_prior(
@@ -66,7 +65,7 @@ def from_prior(
     design, unsorted = replace(design, order=order, noise=noise), np.argsort(design.rows)
     model = build_model(Structure.of(design), model_data(design), latent=False)
     seed, shape = int(rng.integers(2**31)), (len(design.nodes), order)
-    draw = pm.compile([], model.free_RVs, mode=Mode("py", "fast_compile"), random_seed=seed)
+    draw = pm.compile([], model.free_RVs, mode=UNCOMPILED, random_seed=seed)
     largest = design.pilot / RESOLUTION if design.link is IDENTITY else _LARGEST_COUNT
     replicates: list[Replicate] = []
     for _ in range(100 * count):
@@ -76,7 +75,7 @@ def from_prior(
         curve = curve[design.node, 0]
         if np.isfinite(curve).all() and np.abs(y := own.draw(curve, rng)).max() < largest:
             scalars = {name: float(value) for name, value in point.items() if value.ndim == 0}
-            replicates.append(Replicate(y[unsorted], design.link.inverse(curve)[unsorted], scalars))
+            replicates.append(Replicate(y[unsorted], curve[unsorted], scalars))
         if len(replicates) == count:
             return replicates
     raise ValueError("prior's amplitude is too large beside the noise to simulate. Lower it.")

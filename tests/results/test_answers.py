@@ -43,7 +43,10 @@ def test_joint_draws_match_the_bands(any_fit, options):
         any_fit.predict(x, **options),
         any_fit.draw(x, draws=2000, random_seed=0, **options),
     )
-    assert_same_band({"mean": draws.mean(0), "sd": draws.std(0)}, band, 0.15)
+    assert_allclose((draws.mean(0) - band["mean"]) / band["sd"], 0, atol=0.15)
+    # A few loose draws rule the sample's sd beyond the data, so the spread is checked by quartiles.
+    half = any_fit.predict(x, prob=0.5, **options)[["lower", "upper"]].to_numpy().T
+    assert_allclose(np.mean((half[0] < draws) & (draws < half[1]), axis=0), 0.5, atol=0.04)
     assert np.mean(draws < band["upper"].to_numpy()) == pytest.approx(0.975, abs=0.01)
 
 

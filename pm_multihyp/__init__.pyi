@@ -1,0 +1,50 @@
+from . import basis, covariance, datasets, paper, plots, utility
+from .checks import ConvergenceWarning
+from .decisions.best import best_input
+from .decisions.experiment import next_inputs
+from .distributions.recover import recover_curve
+from .distributions.splines import ExpSumSpline, MarginalSpline
+from .distributions.sums import CovarianceSumNormal, ExpSumNormal, SumNormal
+from .fitting.block import AdaptiveCurve
+from .fitting.fit import fit
+from .fitting.result import Fit, load
+from .gp.fit import fit_gp
+from .inference.concavity import check_concavity
+from .inference.evidence import maximize_evidence
+from .model.prior import SplinePrior
+from .studies.calibrate import calibrate
+from .studies.compare import compare
+from .studies.many import fit_many
+from .studies.shapes import compare_shapes
+
+__version__: str
+
+__all__ = [
+    "AdaptiveCurve",
+    "ConvergenceWarning",
+    "CovarianceSumNormal",
+    "ExpSumNormal",
+    "ExpSumSpline",
+    "Fit",
+    "MarginalSpline",
+    "SplinePrior",
+    "SumNormal",
+    "basis",
+    "best_input",
+    "calibrate",
+    "check_concavity",
+    "compare",
+    "compare_shapes",
+    "covariance",
+    "datasets",
+    "fit",
+    "fit_gp",
+    "fit_many",
+    "load",
+    "maximize_evidence",
+    "next_inputs",
+    "paper",
+    "plots",
+    "recover_curve",
+    "utility",
+]

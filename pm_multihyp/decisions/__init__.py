@@ -1,0 +1,1 @@
+"""Decisions from a fitted model, after MacKay's note on optimal inputs."""

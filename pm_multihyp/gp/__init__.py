@@ -1,0 +1,1 @@
+"""Gaussian-process regression on several inputs, with automatic relevance determination."""

@@ -1,0 +1,106 @@
+"""The posterior of a squared-exponential Gaussian process, for each draw of its hyperparameters."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+from scipy.spatial.distance import cdist
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.results.mixture import Mixture
+from pm_multihyp.results.space import Space
+
+
+@dataclass(frozen=True)
+class GaussianSurface:
+    """A `Surface`, in the units of the data.
+
+    Attributes
+    ----------
+    x, y, centre
+        The data, and the prior mean.
+    rates, amplitudes, sigmas
+        One row a draw: the inverse length scales, the curve's prior sd, and the noise's sd.
+    """
+
+    space: Space
+    x: Floats
+    y: Floats
+    centre: float
+    rates: Floats
+    amplitudes: Floats
+    sigmas: Floats
+
+    def landmarks(self, box: Floats) -> Floats:
+        """Return the data's inputs, moved into the box."""
+        return np.asarray(self.x.clip(*box))
+
+    def belief(self, points: Floats, noisy: bool) -> Mixture:
+        """Return one normal a draw."""
+        return self._mixture((self._whitened(k, points) for k in range(len(self.rates))), noisy)
+
+    def slopes(self, point: Floats, noisy: bool) -> tuple[Mixture, Floats, Floats]:
+        """Differentiate the covariance function exactly."""
+        apart = (self.x - point) * self.rates[:, None]
+        prior = self.amplitudes[:, None, None] ** 2 * np.exp(
+            -np.sum(apart**2, 2, keepdims=True) / 2
+        )
+        whitened, by = np.split(
+            self._whiteners
+            @ (prior * np.dstack([np.ones_like(prior), apart * self.rates[:, None]])),
+            [1],
+            axis=2,
+        )
+        belief = self._mixture(whitened, noisy)
+        return (
+            belief,
+            np.vecdot(by.mT, self._white_data[:, None]),
+            -np.sum(whitened * by, 1) / belief.sds,
+        )
+
+    def covariance(self, points: Floats, others: Floats) -> tuple[Floats, Floats]:
+        """Add the covariance within draws to that between them."""
+        draws, within = range(len(self.rates)), np.zeros((len(points), len(others)))
+        for k in draws:
+            within += self._prior(k, points, others) - self._whitened(k, points).T @ self._whitened(
+                k, others
+            )
+        here, there = self.belief(points, False), self.belief(others, False)
+        between = (here.means - here.mean).T @ (there.means - there.mean)
+        return (within + between) / len(draws), here.sd**2
+
+    def noise_variance(self, points: Floats) -> Floats:
+        """Return the same everywhere."""
+        return np.full(len(points), np.mean(self.sigmas**2))
+
+    @cached_property
+    def _whiteners(self) -> Floats:
+        """The inverse Cholesky factor of the data's covariance, for each draw."""
+        eye = np.eye(len(self.x))
+        covariances = (
+            self._prior(k, self.x, self.x) + s**2 * eye for k, s in enumerate(self.sigmas)
+        )
+        return np.array(
+            [linalg.solve_triangular(np.linalg.cholesky(c), eye, lower=True) for c in covariances]
+        )
+
+    @cached_property
+    def _white_data(self) -> Floats:
+        return np.asarray(self._whiteners @ (self.y - self.centre))
+
+    def _prior(self, k: int, a: Floats, b: Floats) -> Floats:
+        squares = cdist(a * self.rates[k], b * self.rates[k], "sqeuclidean")
+        return np.asarray(self.amplitudes[k] ** 2 * np.exp(-squares / 2))
+
+    def _whitened(self, k: int, points: Floats) -> Floats:
+        return np.asarray(self._whiteners[k] @ self._prior(k, self.x, points))
+
+    def _mixture(self, whitened: Iterable[Floats], noisy: bool) -> Mixture:
+        """Summarise each draw's whitened covariances between the data and the points."""
+        pairs = zip(self._white_data, whitened, strict=True)
+        means, known = np.stack([(data @ own, np.sum(own**2, 0)) for data, own in pairs], axis=1)
+        prior = self.amplitudes[:, None] ** 2
+        variance = np.maximum(prior - known, 1e-15 * prior) + noisy * self.sigmas[:, None] ** 2
+        return Mixture(means + self.centre, np.sqrt(variance))

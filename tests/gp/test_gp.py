@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+
+import pm_multihyp as mh
+from tests.helpers import assert_same_band
+
+RNG = np.random.default_rng(0)
+X = RNG.uniform(size=(80, 8))
+Y = RNG.normal(np.sin(5 * X[:, 2]) + 4 * (X[:, 6] - 0.5) ** 2, 0.1)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return mh.fit_gp(X, Y, method="evidence")
+
+
+def test_two_relevant_inputs_among_eight(fit):
+    relevance = fit.relevance["relevance"].sort_values()
+    assert set(relevance.index[-2:]) == {"x2", "x6"}
+    assert relevance.iloc[-2] > 5 * relevance.iloc[-3]
+    assert len(fit.plot().axes[0].patches) == 8
+
+
+@pytest.mark.filterwarnings("ignore:The optimal value found")
+def test_against_scikit_learn(fit):
+    kernel = ConstantKernel() * RBF(np.ones(8)) + WhiteKernel(0.1)
+    theirs = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, Y)
+    assert fit.log_evidence > theirs.log_marginal_likelihood_value_ - 80 * np.log(Y.std()) - 1e-4
+    surface, new = fit.surface, RNG.uniform(-0.5, 1.5, (20, 8))
+    same = ConstantKernel(surface.amplitudes[0] ** 2) * RBF(1 / surface.rates[0])
+    theirs = GaussianProcessRegressor(same, alpha=surface.sigmas[0] ** 2, optimizer=None).fit(
+        X, Y - Y.mean()
+    )
+    mean, covariance = theirs.predict(new, return_cov=True)
+    assert_same_band(
+        fit.predict(new), {"mean": mean + Y.mean(), "sd": np.sqrt(np.diag(covariance))}, 1e-6
+    )
+    points = surface.space.read(new)
+    assert_allclose(surface.covariance(points, points[:3])[0], covariance[:, :3], atol=1e-9)
+    assert fit.log_evidence == pytest.approx(theirs.log_marginal_likelihood_value_)
+
+
+def test_names_units_and_missing_rows(fit):
+    table = pd.DataFrame(X * 1e6 + 1e9, columns=list("abcdefgh")).assign(y=Y)
+    table.loc[80] = [np.nan, *range(8)]
+    named = mh.fit_gp(list("abcdefgh"), "y", data=table, method="evidence")
+    assert_same_band(named.predict(table.iloc[:80, ::-1]), fit.predict())
+    with pytest.raises(ValueError, match=r"lacks the inputs \['a'\]"):
+        named.predict(table.drop(columns="a"))
+    with pytest.raises(ValueError, match="'b' does not vary"):
+        mh.fit_gp(["a", "b"], "y", data=table.assign(b=1))
+
+
+@pytest.mark.filterwarnings("ignore::pm_multihyp.ConvergenceWarning")
+def test_nuts_widens_the_band():
+    x, y = X[:25, [2, 6]], Y[:25]
+    full = mh.fit_gp(x, y, draws=200, chains=1, random_seed=0, progressbar=False)
+    plug_in = mh.fit_gp(x, y, method="evidence").predict(X[25:, [2, 6]])
+    assert 1 < (full.predict(X[25:, [2, 6]])["sd"] / plug_in["sd"]).mean() < 1.8
+    assert (full.relevance["lower"] < full.relevance["upper"]).all()
+    gradient, utility = (
+        mh.utility.Exponential(2).gradient(full, [0.3, 0.6]),
+        mh.utility.Exponential(2),
+    )
+    near = utility.expected(full, np.add([0.3, 0.6], 1e-5 * np.vstack([np.eye(2), -np.eye(2)])))
+    assert_allclose(gradient[0], (near[:2] - near[2:]) / 2e-5, rtol=1e-4)

@@ -1,0 +1,63 @@
+"""Pooling large data must not change the fit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pm_multihyp as mh
+from pm_multihyp.model.intake import read
+from pm_multihyp.model.planning import Plan
+from tests.helpers import assert_same_band, ml2
+
+N = 20_000
+CURVES = {
+    "peak": lambda x: np.sin(6 * x) + 2 * np.exp(-(((x - 0.3) / 0.01) ** 2) / 2),
+    "needle": lambda x: x + 12 * np.exp(-(((x - 0.61) / 1e-4) ** 2) / 2),
+    "steps": lambda x: np.floor(4.3 * x),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "order", "known"), [("peak", 3, False), ("needle", 2, True), ("steps", 1, False)]
+)
+def test_pooling_moves_no_mean(name, order, known, monkeypatch):
+    rng = np.random.default_rng(order)
+    x, sigma = np.round(rng.beta(2, 2, N), 5), rng.uniform(0.5, 1.5, N) if known else None
+    data = x, rng.normal(CURVES[name](x), 1.0 if sigma is None else sigma)
+    pooled = ml2(*data, sigma=sigma, order=order, noise="auto" if known else "constant")
+    monkeypatch.setattr("pm_multihyp.model.planning.MOST_UNPOOLED", N)
+    whole = ml2(*data, sigma=sigma, order=order, noise="auto" if known else "constant")
+    assert len(pooled.record.posterior.design.y) < N / 3
+    assert_same_band(pooled.predict(), whole.predict(), 0.05)
+    assert pooled.log_evidence == pytest.approx(whole.log_evidence, abs=0.3)
+    terms = [fit.idata["log_likelihood"]["y"][0, 0] for fit in (pooled, whole)]
+    assert float(np.abs(terms[0] - terms[1]).mean()) < 0.002
+
+
+def test_a_straight_line_has_exactly_its_evidence():
+    rng = np.random.default_rng(0)
+    x, sigma = rng.integers(0, 300, 500), rng.uniform(0.5, 2, 500)
+    for known in (None, sigma):
+        plan = Plan(
+            read(x, rng.normal(x / 50, sigma), known, None),
+            mh.SplinePrior(basis=mh.basis.Constant()),
+        )
+        designs = plan.design(), plan.design(np.array([0, 1, 3, 40, 41, 300, 500]))
+        point = {"u": np.array([45.0]), "noise_level": 0.2}
+        whole, pooled = (replace(design, order=2).evidence(point) for design in designs)
+        assert pooled.log_evidence == pytest.approx(whole.log_evidence, abs=1e-6)
+        assert known is not None or pooled.log_sigma.sum() == pytest.approx(whole.log_sigma.sum())
+
+
+def test_varying_noise_and_many_predictions(tmp_path):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 40_000)
+    fit = ml2(x, rng.normal(CURVES["peak"](x), 0.2 + x), method="laplace", order=2, draws=20)
+    assert_allclose(fit.noise([0.1, 0.9])["mean"], [0.3, 1.1], rtol=0.05)
+    many = np.append(x, [-0.1, 1.2])
+    assert_same_band(fit.predict(many)[1::40], fit.predict(many[1::40]), 1e-3)
+    fit = ml2(x[::4], rng.normal(x[::4]), order=2, draws=10)
+    fit.save(tmp_path / "fit.nc")
+    assert repr(mh.load(tmp_path / "fit.nc")) == repr(fit)
+    assert "pooled into" in repr(fit)
