@@ -1,4 +1,4 @@
-"""Coverage and convergence of the defaults on each test signal, over fresh noise.
+"""Coverage of the default model on each test signal, over fresh noise.
 
 Usage: defaults.py [signal ...]
 """
@@ -20,19 +20,14 @@ SHARP_PARTS = {
 
 def study(name):
     signal = mh.datasets.load(name)
-    # The large signals are held to the first run of chains, which keeps the study short.
-    options = {"replicates": 5, "draws": 1000} if len(signal.x) > 1000 else {"replicates": 20}
+    options = {"replicates": 5 if len(signal.x) > 1000 else 20, "chains": 2, "draws": 500}
     found = mh.calibrate(signal.x, signal.truth, signal.sigma, random_seed=2027, **options)
-    table = found.table.loc[
-        ["RMSE", "coverage", "coverage, standard error", "converged", "seconds"]
-    ].T
+    table = found.table.loc[["RMSE", "coverage", "coverage, standard error", "interval score"]].T
     if name in SHARP_PARTS:
         low, high = SHARP_PARTS[name]
         sharp = found.results["covered"][..., (low <= signal.x) & (signal.x <= high)].mean("point")
-        table["sharp"], table["sharp, standard error"] = (
-            sharp.mean("replicate"),
-            stats.sem(sharp.data, 1),
-        )
+        table["sharp"] = sharp.mean("replicate")
+        table["sharp, standard error"] = stats.sem(sharp.data, 1)
     return table
 
 

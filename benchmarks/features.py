@@ -23,7 +23,7 @@ def covers(name, seed):
     curve, slope, peak = SIGNALS[name]
     x = np.linspace(0, 1, 150)
     y = np.random.default_rng([2027, seed]).normal(curve(x), 0.25)
-    options = {"chains": 2, "draws": 400, "random_seed": seed, "progressbar": False}
+    options = {"chains": 1, "draws": 500, "random_seed": seed, "progressbar": False}
     with warnings.catch_warnings(action="ignore", category=mh.ConvergenceWarning):
         fit = mh.fit(x, y, **options)
         fit = fit if fit.order > 1 else mh.fit(x, y, order=2, **options)

@@ -1,15 +1,10 @@
-"""Smallest ESS a CPU second over nine u's: `MarginalSpline` against hand-written PyMC.
-
-All three models have the same posterior and use nutpie with the same settings. Compiling is not
-counted.
-"""
+"""One posterior over nine u's, by `MarginalSpline` and by the best that can be built without it."""
 
 import time
 
 import arviz_stats as azs
 import numpy as np
 import nutpie
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -17,50 +12,65 @@ import pm_multihyp as mh
 from pm_multihyp.stacks import as_datatree
 
 
-def marginal(log_alpha, y, sigma):
-    mh.MarginalSpline("t", log_alpha, sigma, order=2, observed=y)
+def marginal(log_alpha, y):
+    mh.MarginalSpline("t", log_alpha, 1.0, order=2, observed=y)
 
 
-def centred(log_alpha, y, sigma):
+def centred(log_alpha, y):
     f = pm.Flat("f", shape=len(y), initval=y)
     steps = pt.diff(pt.concatenate([pt.zeros(2), f]), n=2)
     pm.Potential("prior", pm.logp(pm.Normal.dist(0, pt.exp(-log_alpha / 2)), steps))
-    pm.Normal("t", f, sigma, observed=y)
+    pm.Normal("t", f, observed=y)
 
 
-def non_centred(log_alpha, y, sigma):
+def non_centred(log_alpha, y):
     steps = pm.Normal("z", shape=len(y)) * pt.exp(-log_alpha / 2)
-    pm.Normal("t", steps.cumsum().cumsum(), sigma, observed=y)
+    pm.Normal("t", steps.cumsum().cumsum(), observed=y)
 
 
-def measure(write, name, seed):
-    data = mh.datasets.load(name, random_seed=seed)
-    with pm.Model() as model:
-        u = pm.Normal("u", 4, 5, shape=9)
-        write(mh.basis.Humps(9)(data.x) @ u, data.y / data.sigma, 1.0)
-    compiled = nutpie.compile_pymc_model(model, var_names=["u"])
-    started = time.process_time()
-    trace = as_datatree(nutpie.sample(compiled, chains=2, seed=seed, progress_bar=False))
-    seconds = time.process_time() - started
-    ess = float(azs.ess(trace, var_names="u")["u"].min())
-    return {
-        "N": len(data.y),
-        "model": write.__name__,
-        "CPU seconds": seconds,
-        "ESS a second": ess / seconds,
-        "R-hat": float(azs.rhat(trace, var_names="u")["u"].max()),
-        "divergences": int(trace["sample_stats"]["diverging"].sum()),
-    }
+def dense(log_alpha, y):
+    """The second differences of y are normal, with a covariance that takes no product to form."""
+    differences = np.linalg.matrix_power(np.eye(len(y)) - np.eye(len(y), k=-1), 2)
+    covariance = differences @ differences.T + pt.diag(pt.exp(-log_alpha))
+    pm.MvNormal("t", np.zeros(len(y)), covariance, observed=differences @ y)
 
 
-if __name__ == "__main__":
-    runs = pd.DataFrame(
-        measure(write, name, seed)
-        for name in ("spike", "doppler")
-        for write in (marginal, centred, non_centred)
-        for seed in range(3)
+def state_space(log_alpha, y):
+    from pymc_extras.statespace.filters import StandardFilter
+
+    variance, both = pt.exp(-log_alpha), np.ones((2, 1))
+    following = pt.specify_shape(pt.roll(variance, -1), len(y))[:, None, None]
+    system = [np.zeros(2), np.zeros(1), np.array([[1.0, 1], [0, 1]]), np.eye(1, 2), both, np.eye(1)]
+    arrays = [y[:, None], np.zeros(2), variance[0] * (both @ both.T), *system, following]
+    outputs = StandardFilter(time_varying_names=["state_cov"]).build_graph(
+        *map(pt.as_tensor, arrays)
     )
-    table = runs.groupby(["N", "model"]).median()
-    print(table.to_string(float_format="%.4g"))
-    for n, rates in table["ESS a second"].unstack().iterrows():
-        print(f"N = {n}: {rates['marginal'] / np.max(rates.drop('marginal')):.0f} times the better")
+    pm.Potential("t", outputs[-1].sum())
+
+
+# Each model, with its draws a chain at N = 100 and at N = 1,024.
+MODELS = {
+    "MarginalSpline": (marginal, 1000, 1000),
+    "PyMC, centred": (centred, 1000, 400),
+    "PyMC, non-centred": (non_centred, 1000, 400),
+    "dense `MvNormal`": (dense, 300, 40),
+    "pymc-extras' Kalman filter": (state_space, 300, 100),
+}
+
+
+def seconds_a_sample(data):
+    """Return each model's CPU seconds for one effective sample of its worst u, under nutpie."""
+    costs = {}
+    for name, (write, *lengths) in MODELS.items():
+        with pm.Model() as model:
+            u = pm.Normal("u", 4, 5, shape=9)
+            write(mh.basis.Humps(9)(data.x) @ u, data.y / data.sigma)
+        compiled = nutpie.compile_pymc_model(model, var_names=["u"])
+        draws = lengths[len(data.x) > 100]
+        started = time.process_time()
+        trace = nutpie.sample(
+            compiled, draws=draws, tune=min(draws, 400), chains=2, cores=1, progress_bar=False
+        )
+        spent = time.process_time() - started
+        costs[name] = spent / float(azs.ess(as_datatree(trace), var_names="u")["u"].min())
+    return costs

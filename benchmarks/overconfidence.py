@@ -17,7 +17,7 @@ def study(n, basis):
         },
         "ML-II": {"method": "evidence", "prior": learned},
         "Laplace": {"method": "laplace", "prior": learned},
-        "NUTS": {"method": "nuts", "prior": learned, "chains": 2, "draws": 400},
+        "NUTS": {"method": "nuts", "prior": learned, "chains": 1, "draws": 500},
     }
     options = {"order": 2, "noise": "constant", "replicates": 30, "random_seed": 2027}
     return (

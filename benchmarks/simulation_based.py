@@ -1,4 +1,4 @@
-"""Simulation-based calibration of NUTS under the default hyperprior, and of wrong models."""
+"""Simulation-based calibration of NUTS under the default hyperprior, and of a wrong model."""
 
 import numpy as np
 
@@ -11,14 +11,13 @@ if __name__ == "__main__":
         np.linspace(0, 1, 40),
         methods={
             "NUTS": {},
-            "one α": {"prior": one_alpha},
             "one α, wrong σ": {"prior": one_alpha, "sigma": 0.15},
         },
         replicates=200,
         order=2,
         noise="constant",
         prior=mh.SplinePrior(**scales),
-        chains=2,
+        chains=1,
         draws=400,
         random_seed=2027,
     )

@@ -63,15 +63,7 @@ class Utility(ABC):
         """Return the expected utility less the cost, given the belief at these points."""
         value = self.expect(self.oriented(belief))
         if self.cost is not None:
-            table = space.table(points)
-            x = (
-                table
-                if space.named
-                else table["x"].to_numpy()
-                if not space.axes[0].unit
-                else table.set_index("x").index
-            )
-            cost = np.asarray(self.cost(x), dtype=float)
+            cost = np.asarray(self.cost(space.argument(points)), dtype=float)
             if cost.shape not in ((), value.shape) or np.isnan(cost).any():
                 raise ValueError("cost must return one number for each x that it is given.")
             value = value - cost
@@ -82,6 +74,11 @@ class Utility(ABC):
     def merit(self, belief: Mixture, space: Space, points: Floats) -> Floats:
         """Return something that rises with `net`, and is safe to search on."""
         return self.net(belief, space, points)
+
+    @property
+    def merit_name(self) -> str:
+        """What `merit` is."""
+        return "expected utility"
 
     def oriented(self, belief: Mixture) -> Mixture:
         """Return the belief about the quantity of which more is better."""
@@ -194,6 +191,10 @@ class Exponential(Utility):
             return self.certainty_equivalent(self.oriented(belief))
         return self.net(belief, space, points)
 
+    @property
+    def merit_name(self) -> str:
+        return "certainty equivalent" if self.cost is None else super().merit_name
+
     def doubts(self, belief: Mixture) -> list[str]:
         shares = special.softmax(self._logs(self.oriented(belief)))
         if (effective := 1 / np.sum(shares**2)) > _FEW_DRAWS * len(shares):
@@ -300,13 +301,10 @@ def differentiate(
     noisy: bool,
 ) -> tuple[float, Floats]:
     """Return a function of the belief and its gradient, by moving the belief along its slopes."""
-    (belief, by_mean, by_sd), steps = (
-        surface.slopes(point, noisy),
-        _STEP * np.ptp(surface.space.extent, axis=0),
-    )
+    belief, by_mean, by_sd = surface.slopes(point, noisy)
+    steps = _STEP * np.ptp(surface.space.extent, axis=0)
     moves = np.vstack([0 * steps, np.diag(steps), -np.diag(steps)])
     moved = Mixture(belief.means + by_mean @ moves.T, np.abs(belief.sds + by_sd @ moves.T))
-    value, ahead, behind = np.split(
-        value_of(moved, surface.space, point + moves), [1, 1 + len(point)]
-    )
-    return value.item(), (ahead - behind) / (2 * steps)
+    values = value_of(moved, surface.space, point + moves)
+    ahead, behind = np.split(values[1:], 2)
+    return float(values[0]), (ahead - behind) / (2 * steps)

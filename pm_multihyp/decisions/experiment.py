@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_count
-from pm_multihyp.decisions.best import surface_of
+from pm_multihyp.decisions.problem import surface_of
 from pm_multihyp.decisions.search import scatter
+from pm_multihyp.results.surface import Surface
 
 MAX_BATCH = 1000
 _TARGETS = 96
@@ -61,32 +63,32 @@ def next_inputs(
         )
     surface = surface_of(fit)
     space, region = surface.space, surface.space.box("region", region, fixed)
-    hull = np.array(
-        [np.minimum(space.extent[0], region[0]), np.maximum(space.extent[1], region[1])]
-    )
+    hull = np.sort(np.vstack([space.extent, region]), axis=0)[[0, -1]]
     box, many = space.box("bounds", bounds, fixed, hull), _CANDIDATES * min(region.shape[1], 4)
     candidates = np.vstack([scatter(box, many), scatter(region, many).clip(*box)])
-    targets = scatter(region, _TARGETS)
-    points, count = np.vstack([candidates, targets]), len(candidates)
+    chosen, gains = _choose_greedily(surface, candidates, scatter(region, _TARGETS), n)
+    information = pd.Series(gains, name="information")
+    return pd.concat([space.table(candidates[chosen]), information], axis=1)
 
-    (covariance, variance), noise = (
-        surface.covariance(points, targets),
-        surface.noise_variance(candidates),
-    )
-    least, explained, chosen, gains = 1e-12 * variance, np.zeros((0, len(points))), [], []
-    for turn in range(n):
+
+def _choose_greedily(
+    surface: Surface, candidates: Floats, targets: Floats, n: int
+) -> tuple[list[int], list[float]]:
+    """Return the best candidates in turn, each given those before, and what each adds."""
+    points, count = np.vstack([candidates, targets]), len(candidates)
+    covariance, variance = surface.covariance(points, targets)
+    noise, least = surface.noise_variance(candidates), 1e-12 * variance
+    explained, chosen, gains = np.zeros((0, len(points))), [], []
+    while True:
         measured = variance[:count] + noise
         squared = covariance[:count] ** 2 / np.outer(measured, variance[count:])
         information = -np.log1p(-np.minimum(squared, 1 - 1e-12)).mean(axis=1) / 2
         chosen.append(best := int(information.argmax()))
-        gains.append(information[best])
-        if turn < n - 1:
-            shared = (
-                surface.covariance(points, points[[best]])[0][:, 0] - explained[:, best] @ explained
-            )
-            explained = np.vstack([explained, shared / np.sqrt(measured[best])])
-            covariance = covariance - np.outer(explained[-1], explained[-1, count:])
-            variance = np.maximum(variance - explained[-1] ** 2, least)
-    return pd.concat(
-        [space.table(candidates[chosen]), pd.Series(gains, name="information")], axis=1
-    )
+        gains.append(float(information[best]))
+        if len(chosen) == n:
+            return chosen, gains
+        shared = surface.covariance(points, points[[best]])[0][:, 0]
+        shared -= explained[:, best] @ explained
+        explained = np.vstack([explained, shared / np.sqrt(measured[best])])
+        covariance -= np.outer(explained[-1], explained[-1, count:])
+        variance = np.maximum(variance - explained[-1] ** 2, least)

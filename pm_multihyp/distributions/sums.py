@@ -65,10 +65,8 @@ def _shape(size: Any, weights: Any, matrices: Any) -> tuple[Any, ...]:
 @_logprob.register(PrecisionSumRV)
 def _logp(op: Any, values: Any, rng: Any, size: Any, weights: Any, matrices: Any, **_: Any) -> Any:
     length, root = matrices.type.shape[-1], _root(weights, matrices)
-    value, log_diagonal = (
-        check_length(values[0], length),
-        pt.log(pt.diagonal(root, 0, -2, -1)).sum(-1),
-    )
+    value = check_length(values[0], length)
+    log_diagonal = pt.log(pt.diagonal(root, 0, -2, -1)).sum(-1)
     if op.is_precision:
         white = (root.mT @ value[..., None])[..., 0]
     else:

@@ -15,6 +15,7 @@ from pm_multihyp.checks import check_between, check_choice
 from pm_multihyp.distributions.ops import SplineDraw
 from pm_multihyp.fitting.mode import find_mode
 from pm_multihyp.kernel import ORDERS, Chain
+from pm_multihyp.model.columns import as_series
 from pm_multihyp.model.design import Design
 from pm_multihyp.model.graph import add_curve, add_spline, model_data
 from pm_multihyp.model.intake import read, read_query
@@ -27,6 +28,8 @@ from pm_multihyp.results.beliefs import Places
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.query import Query
 from pm_multihyp.stacks import as_datatree
+
+_OF_THE_PRIOR = "order", "nodes", "psi", "noise_psi", "end_scale", "end_span", "spacing"
 
 
 class AdaptiveCurve:
@@ -89,7 +92,7 @@ class AdaptiveCurve:
         self._prior: SplinePrior = (
             share._prior if share else SplinePrior(basis=basis, amplitude=amplitude)
         )
-        self._blank = blank = read(x, np.zeros(len(x)), 1.0, None)
+        self._blank = blank = read(x, np.zeros(len(as_series("x", x)[0])), 1.0, None)
         if blank.left_out:
             raise ValueError("x has missing values. Drop those rows from the whole model.")
         if share and not blank.given_x.equals(share._blank.given_x):
@@ -152,10 +155,7 @@ class AdaptiveCurve:
         data = read(self._blank.given_x.array, y, data=None, family=family, **options)
         own = Plan(data, self._prior, family).design()
         # The hint's gaps must not move the nodes or the basis.
-        frozen = {
-            name: getattr(design, name)
-            for name in ("order", "nodes", "psi", "noise_psi", "end_scale", "end_span", "spacing")
-        }
+        frozen = {name: getattr(design, name) for name in _OF_THE_PRIOR}
         place = np.argsort(design.rows)[own.rows]
         mode = find_mode(replace(own, node=design.node[place], **frozen)).refined()
         chain = mode.design.chain(mode.point)

@@ -29,17 +29,16 @@ def choose(plan: Plan, design: Design, options: Options, report: Report) -> Mode
 
     Large data that pooling cannot shrink are thinned for the search.
     """
-    stride = -(-len(design.nodes) // _MOST_SEARCHED)
-    if stride == 1:
-        return _verify_pooling(
-            plan, _search(design, options.order, options.noise, report)
-        ).refined()
-    thinned = plan.observations.without(np.delete(design.rows, np.s_[::stride]))
-    rough = _search(
-        replace(plan, observations=thinned).design(), options.order, options.noise, report
-    )
-    report(description="Maximising the evidence of all the data")
-    return _verify_pooling(plan, settle(_like(rough, design), rough.point)).refined()
+    if min(len(design.nodes), len(design.y)) <= _MOST_SEARCHED:
+        mode = _search(design, options.order, options.noise, report)
+    else:
+        stride = -(-len(design.rows) // _MOST_SEARCHED)
+        thinned = plan.observations.without(np.delete(design.rows, np.s_[::stride]))
+        sample = replace(plan, observations=thinned).design()
+        rough = _search(sample, options.order, options.noise, report)
+        report(description="Maximising the evidence of all the data")
+        mode = settle(_like(rough, design), rough.point)
+    return _verify_pooling(plan, mode).refined()
 
 
 def _like(mode: Mode, design: Design) -> Design:

@@ -138,7 +138,9 @@ def fit_observations(
     ):
         mode = choose(plan, design, options, report)
         if options.method == "nuts":
-            outcome = methods.sample(mode, observations, options, rng, report)
+            from pm_multihyp.fitting.sampling import sample  # nutpie takes a second to import.
+
+            outcome = sample(mode, observations, options, rng, report)
         elif options.method == "laplace":
             outcome = methods.spread(mode, options, rng)
         else:

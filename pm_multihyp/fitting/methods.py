@@ -1,4 +1,4 @@
-"""The three ways to go on from the mode: stop there, spread a normal about it, or sample."""
+"""The two quick ways to go on from the mode: stop there, or spread a normal about it."""
 
 from dataclasses import dataclass, field
 
@@ -7,8 +7,6 @@ import xarray as xr
 
 from pm_multihyp.fitting.mode import Mode
 from pm_multihyp.fitting.options import Options
-from pm_multihyp.model.intake import Observations
-from pm_multihyp.progress import Report
 from pm_multihyp.results.posterior import Posterior
 
 _LAPLACE_DRAWS = 250
@@ -44,20 +42,6 @@ def spread(mode: Mode, options: Options, rng: np.random.Generator) -> Outcome:
     checks = {"pareto_k": normal.pareto_k(density, whites)}
     posterior = Posterior(mode.design, samples, mode.point)
     return Outcome(posterior, stats, mode.normal.log_integral, checks, _faults(mode))
-
-
-def sample(
-    mode: Mode,
-    observations: Observations,
-    options: Options,
-    rng: np.random.Generator,
-    report: Report,
-) -> Outcome:
-    """NUTS."""
-    from pm_multihyp.fitting import sampling  # nutpie and ArviZ take a second to import.
-
-    posterior, stats, found, trace = sampling.sample(mode, observations, options, rng, report)
-    return Outcome(posterior, stats, mode.normal.log_integral, found._asdict(), found.faults, trace)
 
 
 def _faults(mode: Mode) -> list[str]:

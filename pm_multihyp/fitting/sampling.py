@@ -9,17 +9,19 @@ import numpy as np
 import xarray as xr
 
 from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.fitting.methods import Outcome
 from pm_multihyp.fitting.mode import Mode
 from pm_multihyp.fitting.options import DEFAULT_DRAWS, Options
 from pm_multihyp.fitting.programs import bind
 from pm_multihyp.inference import nuts
 from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
+from pm_multihyp.model.design import Design
 from pm_multihyp.model.graph import Structure, stand_in_data
 from pm_multihyp.model.intake import Observations
 from pm_multihyp.model.stand_in import stand_ins
 from pm_multihyp.progress import Report
-from pm_multihyp.results.diagnostics import MAX_DIVERGING, Diagnostics, diagnose
+from pm_multihyp.results.diagnostics import MAX_DIVERGING, diagnose
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.trace import build_trace, draw_curves
 
@@ -30,7 +32,10 @@ _PILOTS = 2
 
 
 class Run(NamedTuple):
-    """Draws of the hyperparameters and the sampler's statistics, by chain and draw."""
+    """Draws of the hyperparameters and the sampler's statistics, by chain and draw.
+
+    The statistic ``rate`` is the share of divergences before any thinning.
+    """
 
     samples: Point
     stats: xr.Dataset
@@ -111,43 +116,49 @@ def sample(
     options: Options,
     rng: np.random.Generator,
     report: Report,
-) -> tuple[Posterior, xr.Dataset, Diagnostics, xr.DataTree]:
+) -> Outcome:
     """Sample. Unless ``draws`` was given, the chains run on until they have converged."""
-    design, draws, tune = mode.design, options.draws or DEFAULT_DRAWS, options.tune or _DEFAULT_TUNE
-    # Many dimensions keep the steps short by themselves; with few, long steps diverge.
-    accept = options.target_accept or float(np.interp(design.psi.shape[1], [100, 800], [0.93, 0.8]))
-    # On small problems, threads lose more in taking turns at the interpreter than they gain.
-    cores = joblib.cpu_count() if len(design.nodes) * (design.order + 2) > 1500 else 1
-    settings, sampler = nuts.Settings(draws, tune, accept, cores), Sampler(mode, rng, report)
-
+    settings, sampler = _first_settings(mode.design, options), Sampler(mode, rng, report)
     report(description="Warming up")
-    for _ in range(_PILOTS if Structure.of(design).fields or not design.is_gaussian else 0):
-        pilot = sampler.run(nuts.Settings(tune, tune // 2, 0.8), sampler.scattered(1))
-        sampler = sampler.recentred(pilot)
+    for _ in range(
+        _PILOTS if Structure.of(mode.design).fields or not mode.design.is_gaussian else 0
+    ):
+        pilot = nuts.Settings(settings.tune, settings.tune // 2, 0.8)
+        sampler = sampler.recentred(sampler.run(pilot, sampler.scattered(1)))
 
+    draws = length = settings.draws
     report(description=f"Sampling {options.chains} chains of {draws:,} draws")
-    run, length = sampler.run(settings, sampler.scattered(options.chains)), draws
+    run = sampler.run(settings, sampler.scattered(options.chains))
     while True:
         kept, seed = run.thinned(draws), int(rng.integers(2**63))
         posterior = Posterior(sampler.mode.design, kept.samples)
         diverging, steps = (float(run.stats[name].mean()) for name in ("rate", "n_steps"))
         last = options.draws or length * max(steps, 15) >= _MOST_STEPS
-        found = diagnose(kept.samples, None, diverging)
-        if last or not found.faults:
+        if last or not diagnose(kept.samples, None, diverging).faults:
             curves = draw_curves(observations, posterior, seed)
             found = diagnose(kept.samples, curves, diverging)
             if last or not found.faults:
-                stats = kept.stats.drop_vars("rate")
-                return (
-                    posterior,
-                    stats,
-                    found,
-                    build_trace(observations, posterior, stats, draws, seed, curves),
-                )
-        sampler = sampler.recentred(kept)
-        starts, restart = sampler.resuming(run), diverging >= MAX_DIVERGING
+                break
+        sampler, restart = sampler.recentred(kept), diverging >= MAX_DIVERGING
         if restart and not options.target_accept:
             settings = settings._replace(target_accept=1 - (1 - settings.target_accept) / 3)
         report(description=f"Not yet converged: sampling {length:,} more draws a chain")
-        more = sampler.run(settings._replace(draws=length), starts, stride=length // draws)
+        more = sampler.run(settings._replace(draws=length), sampler.resuming(run), length // draws)
         run, length = more if restart else kept.then(more), 2 * length
+
+    stats = kept.stats.drop_vars("rate")
+    trace = build_trace(observations, posterior, stats, draws, seed, curves)
+    return Outcome(posterior, stats, mode.normal.log_integral, found._asdict(), found.faults, trace)
+
+
+def _first_settings(design: Design, options: Options) -> nuts.Settings:
+    # Many dimensions keep the steps short by themselves; with few, long steps diverge.
+    accept = float(np.interp(design.psi.shape[1], [100, 800], [0.93, 0.8]))
+    # On small problems, threads lose more in taking turns at the interpreter than they gain.
+    threaded = len(design.nodes) * (design.order + 2) > 1500
+    return nuts.Settings(
+        draws=options.draws or DEFAULT_DRAWS,
+        tune=options.tune or _DEFAULT_TUNE,
+        target_accept=options.target_accept or accept,
+        cores=joblib.cpu_count() if threaded else 1,
+    )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from scipy.stats import zscore
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_choice
@@ -25,8 +26,7 @@ from pm_multihyp.threads import one_thread
 MAX_POINTS, MAX_INPUTS = 3000, 100
 # Added to the noise's variance, in units of y's, so that noise-free data can be fitted.
 _JITTER = 1e-8
-# Mean and sd of the normal priors under NUTS. Relevances fall with the number of inputs.
-_PRIORS = {"log_relevance": (-0.5, 1.75), "log_amplitude": (0.0, 1.0), "log_sigma": (-1.5, 1.5)}
+_HYPERPARAMETERS = "log_relevance", "log_amplitude", "log_sigma"
 _SCATTERED_STARTS = 4
 _REACH = 15.0
 _MOST_COMPONENTS, _MOST_STORED = 200, 50_000_000
@@ -75,57 +75,38 @@ def fit_gp(
     small.check_sampling(draws, chains)
     space, inputs, y = _read(x, y, data)
     values, spread = y.to_numpy(), y.std(ddof=0)
-    model = _build_model(
-        space.names,
-        (inputs - inputs.mean(0)) / inputs.std(0),
-        (values - values.mean()) / spread,
-        method,
-    )
+    model = _build_model(space.names, zscore(inputs), zscore(values), with_priors=method == "nuts")
     with one_thread():
         density = Density.of(model, {})
         best = _highest(density)
+        samples, stats = density.describe(best.position[None, None])[0], xr.Dataset()
+        log_evidence, faults = best.value, [] if best.converged else ["the climb did not settle"]
         if method == "nuts":
-            density = Density.of(model, density.describe(best.position)[0])
+            density = Density.of(model, {name: at[0, 0] for name, at in samples.items()})
             normal = Normal.at_mode(density, None)
-            samples, stats, faults = small.sample_about(
-                density, normal, draws, chains, random_seed, progressbar
-            )
-            best = best._replace(value=normal.log_integral)
-        else:
-            samples, stats = density.describe(best.position[None, None])[0], xr.Dataset()
-            faults = [] if best.converged else ["the evidence's gradient had not vanished"]
+            run = small.sample_about(density, normal, draws, chains, random_seed, progressbar)
+            (samples, stats, faults), log_evidence = run, normal.log_integral
     small.warn_of(faults)
 
     count = int(np.clip(_MOST_STORED // len(values) ** 2, 5, _MOST_COMPONENTS))
-    flat = (np.exp(samples[name]).reshape(-1, *samples[name].shape[2:]) for name in _PRIORS)
+    flat = (np.exp(np.concatenate(samples[name])) for name in _HYPERPARAMETERS)
     relevance, amplitude, sigma = (each[:: -(-len(each) // count)] for each in flat)
-    noise = spread * np.sqrt(sigma**2 + _JITTER)
-    surface = GaussianSurface(
-        space, inputs, values, values.mean(), relevance / inputs.std(0), spread * amplitude, noise
-    )
-    log_evidence, trace = (
-        best.value - len(values) * np.log(spread),
-        small.as_trace(model, samples, stats),
-    )
-    return GPFit(method, str(y.name), not faults, float(log_evidence), trace, model, surface)
+    scales = relevance / inputs.std(0), spread * amplitude, spread * np.sqrt(sigma**2 + _JITTER)
+    surface = GaussianSurface(space, inputs, values, values.mean(), *scales)
+    log_evidence = float(log_evidence - len(values) * np.log(spread))
+    trace = small.as_trace(model, samples, stats)
+    return GPFit(method, str(y.name), not faults, log_evidence, trace, model, surface)
 
 
-def _build_model(names: list[str], x: Floats, y: Floats, method: str) -> pm.Model:
+def _build_model(names: list[str], x: Floats, y: Floats, with_priors: bool) -> pm.Model:
+    def positive(name: str, mean: float, sd: float, dims: str | None = None) -> Any:
+        log = pm.Normal(name, mean, sd, dims=dims) if with_priors else pm.Flat(name, dims=dims)
+        return pm.math.exp(log)
+
     with pm.Model(coords={"input": names}, model=None) as model:
-        positive = []
-        for name, (mean, sd) in _PRIORS.items():
-            dims, mean = (
-                ("input", mean - np.log(len(names)) / 2)
-                if name == "log_relevance"
-                else (None, mean)
-            )
-            log = (
-                pm.Normal(name, mean, sd, dims=dims)
-                if method == "nuts"
-                else pm.Flat(name, dims=dims)
-            )
-            positive.append(pm.math.exp(log))
-        relevance, amplitude, sigma = positive
+        # The more inputs there are, the less each is expected to matter.
+        relevance = positive("log_relevance", -0.5 - np.log(len(names)) / 2, 1.75, dims="input")
+        amplitude, sigma = positive("log_amplitude", 0, 1), positive("log_sigma", -1.5, 1.5)
         covariance = amplitude**2 * pm.gp.cov.ExpQuad(len(names), ls_inv=relevance)
         pm.gp.Marginal(cov_func=covariance).marginal_likelihood("y", x, y, sigma, jitter=_JITTER)
     return model
@@ -133,10 +114,8 @@ def _build_model(names: list[str], x: Floats, y: Floats, method: str) -> pm.Mode
 
 def _highest(density: Density) -> Summit:
     """Climb from long and short length scales, and from scattered ones."""
-    is_relevance, is_sigma = (
-        density.entries_of(["log_relevance"]),
-        density.entries_of(["log_sigma"]),
-    )
+    is_relevance = density.entries_of(["log_relevance"])
+    is_sigma = density.entries_of(["log_sigma"])
     level = -np.log(is_relevance.sum()) / 2
     starts = [
         is_relevance * (level + up) - is_sigma * down for up, down in ((0, 1), (-1, 0.5), (1, 2))
@@ -173,8 +152,5 @@ def _read(x: Any, y: Any, data: Any) -> tuple[Space, Floats, pd.Series]:
                 f"'{name}' does not vary over 3 or more complete rows. Drop it, or add data."
             )
     inputs = table[:, :-1]
-    return (
-        Space(axes, np.array([inputs.min(0), inputs.max(0)]), True),
-        inputs,
-        pd.Series(table[:, -1], name=y.name),
-    )
+    space = Space(axes, np.array([inputs.min(0), inputs.max(0)]), named=True)
+    return space, inputs, pd.Series(table[:, -1], name=y.name)

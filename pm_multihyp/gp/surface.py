@@ -43,33 +43,22 @@ class GaussianSurface:
 
     def slopes(self, point: Floats, noisy: bool) -> tuple[Mixture, Floats, Floats]:
         """Differentiate the covariance function exactly."""
-        apart = (self.x - point) * self.rates[:, None]
-        prior = self.amplitudes[:, None, None] ** 2 * np.exp(
-            -np.sum(apart**2, 2, keepdims=True) / 2
-        )
-        whitened, by = np.split(
-            self._whiteners
-            @ (prior * np.dstack([np.ones_like(prior), apart * self.rates[:, None]])),
-            [1],
-            axis=2,
-        )
-        belief = self._mixture(whitened, noisy)
-        return (
-            belief,
-            np.vecdot(by.mT, self._white_data[:, None]),
-            -np.sum(whitened * by, 1) / belief.sds,
-        )
+        rates = self.rates[:, None]
+        apart = (self.x - point) * rates
+        prior = (self.amplitudes[:, None] ** 2 * np.exp(-np.vecdot(apart, apart) / 2))[..., None]
+        both = self._whiteners @ np.dstack([prior, prior * apart * rates])
+        whitened, slopes = both[..., :1], both[..., 1:]
+        belief, by_mean = self._mixture(whitened, noisy), self._white_data[:, None] @ slopes
+        return belief, by_mean[:, 0], -np.sum(whitened * slopes, axis=1) / belief.sds
 
     def covariance(self, points: Floats, others: Floats) -> tuple[Floats, Floats]:
         """Add the covariance within draws to that between them."""
-        draws, within = range(len(self.rates)), np.zeros((len(points), len(others)))
-        for k in draws:
-            within += self._prior(k, points, others) - self._whitened(k, points).T @ self._whitened(
-                k, others
-            )
         here, there = self.belief(points, False), self.belief(others, False)
-        between = (here.means - here.mean).T @ (there.means - there.mean)
-        return (within + between) / len(draws), here.sd**2
+        total = (here.means - here.mean).T @ (there.means - there.mean)
+        for k in range(len(self.rates)):
+            total += self._prior(k, points, others)
+            total -= self._whitened(k, points).T @ self._whitened(k, others)
+        return total / len(self.rates), here.sd**2
 
     def noise_variance(self, points: Floats) -> Floats:
         """Return the same everywhere."""

@@ -137,10 +137,8 @@ def check_concavity(
         )
     if found.fun > 1:
         raise ValueError("The log density is not finite anywhere in between=. Move the box.")
-    point, label = (
-        low.describe(flat(found.x))[0],
-        ", ".join("log " * in_logs + name for name in between),
-    )
+    point = low.describe(flat(found.x))[0]
+    label = ", ".join("log " * in_logs + name for name in between)
     return Concavity(
         bool(found.fun > -_RESOLUTION),
         label,

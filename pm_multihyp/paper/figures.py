@@ -37,11 +37,9 @@ def plot_fits(fits: dict[Key, Fit], truth: Any, model: str = "adaptive") -> Figu
     for (name, order, method), fit in fits.items():
         if name != model:
             continue
-        (top, *middle, bottom), colour, band = (
-            axes[:, order - 1],
-            drawing.COLOURS[fit.method],
-            fit.predict(),
-        )
+        (top, *middle, bottom) = axes[:, order - 1]
+        colour = drawing.COLOURS[fit.method]
+        band = fit.predict()
         x, mean, sd = band["x"], band["mean"], band["sd"]
         if not top.has_data():
             drawing.draw_data(top, fit.record)

@@ -57,10 +57,8 @@ def of_observation(posterior: Posterior, places: Places) -> Mixture:
     if posterior.design.is_gaussian:
         return curve._replace(sds=np.hypot(curve.sds, family.sigma))
     rows, drawn = np.arange(_SIMULATED) % len(curve.means), np.empty((len(places.x), _SIMULATED))
-    normals, tail = (
-        np.random.default_rng(0).standard_normal(_SIMULATED),
-        np.resize(family.tail, _SIMULATED),
-    )
+    normals = np.random.default_rng(0).standard_normal(_SIMULATED)
+    tail = np.resize(family.tail, _SIMULATED)
     for i, size in enumerate(places.size):
         # Every place gets the same random numbers, so that none depends on the others asked for.
         own = type(family)(size, family.sigma[rows, i], tail)
@@ -92,9 +90,8 @@ def summarise(posterior: Posterior, places: Places, summary: Callable[[Places], 
     cell, width, beyond = cell_of(nodes, x), np.diff(nodes), (x < nodes[0]) | (x > nodes[-1])
     anchors = np.append(nodes[:-1, None] + width[:, None] * _THIRDS[:3], nodes[-1])
     share, result = (x - nodes[cell]) / width[cell], {}
-    for name, values in in_pieces(
-        posterior, Places.at(np.append(anchors, x[beyond])), summary
-    ).items():
+    found = in_pieces(posterior, Places.at(np.append(anchors, x[beyond])), summary)
+    for name, values in found.items():
         on_cells = values[3 * np.arange(len(width)) + np.arange(4)[:, None]]
         coefficients = np.linalg.solve(np.vander(_THIRDS, increasing=True), on_cells)
         result[name] = np.polynomial.polynomial.polyval(share, coefficients[:, cell], tensor=False)

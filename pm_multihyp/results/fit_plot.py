@@ -18,11 +18,9 @@ _MOST_FUNCTIONS = 33
 def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
     """See `Fit.plot`."""
     check_between("prob", prob, 0, 1)
-    observations, posterior, colour = (
-        record.observations,
-        record.posterior,
-        drawing.COLOURS[record.method],
-    )
+    observations = record.observations
+    posterior = record.posterior
+    colour = drawing.COLOURS[record.method]
     places = drawing.plot_places(posterior, observations)
     x = drawing.plottable(observations.axis, places)
     locals_: dict[str, Any] = {"log α": posterior.log_alpha}

@@ -60,8 +60,10 @@ class Posterior:
     @cached_property
     def typical(self) -> Point:
         """The mode, or the median of each hyperparameter."""
+        if self.mode:
+            return self.mode
         medians = {name: np.median([p[name] for p in self.points], axis=0) for name in self.samples}
-        return self.mode or {name: np.asarray(value) for name, value in medians.items()}
+        return {name: np.asarray(value) for name, value in medians.items()}
 
     @cached_property
     def effective_parameters(self) -> float:
@@ -91,10 +93,8 @@ class Posterior:
         Each column is the response to a pull at one of the others, so takes one solve.
         """
         query, n = Query(self.design, np.append(x, others)), len(x)
-        points, faint = (
-            self.some(_COVARIANCE_COMPONENTS),
-            np.log(self.design.amplitude / RESOLUTION**2),
-        )
+        points = self.some(_COVARIANCE_COMPONENTS)
+        faint = np.log(self.design.amplitude / RESOLUTION**2)
         within, variance, means = np.zeros((n, len(others))), np.zeros(n), []
         for point in (held := [self.mode] if self.mode else points):
             chain = query.extend(self.design.chain(point))

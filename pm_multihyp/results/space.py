@@ -57,6 +57,13 @@ class Space:
         columns = [axis.from_numbers(own) for axis, own in zip(self.axes, points.T, strict=True)]
         return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
 
+    def argument(self, points: Floats) -> Any:
+        """Return them as a user's function of x would expect: a table, an array, or times."""
+        table = self.table(points)
+        if self.named:
+            return table
+        return pd.Index(table["x"]) if self.axes[0].unit else table["x"].to_numpy()
+
     def box(self, argument: str, ranges: Any, fixed: Any, default: Floats | None = None) -> Floats:
         """Return the lowest and highest number along each input, which are equal if it is fixed."""
         box, names = np.array(self.extent if default is None else default), self.names
@@ -72,12 +79,9 @@ class Space:
             check_choice(argument, name, names)
             ends = read_query(pair, self.axes[names.index(name)], argument)[1]
             if len(ends) != 2 or not ends[0] < ends[1]:
-                fault = (
-                    "reversed" if len(ends) == 2 and ends[0] > ends[1] else "empty or not a range"
-                )
-                raise ValueError(
-                    f"{argument}={pair!r} is {fault}. Give two {name}, the smaller first."
-                )
+                fault = "reversed" if np.any(np.diff(ends) < 0) else "empty, or not a range"
+                cure = f"Give two {name}, the smaller first."
+                raise ValueError(f"{argument}={pair!r} is {fault}. {cure}")
             box[:, names.index(name)] = ends
         for name, value in (fixed or {}).items():
             check_choice("fixed", name, names)

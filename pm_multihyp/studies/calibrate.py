@@ -136,10 +136,8 @@ def calibrate(
         for name in names:
             check_choice("methods", name, METHODS)
         methods = {METHOD_NAMES[name]: {"method": name} for name in names}
-    family, sizes = (
-        options.get("family", "gaussian"),
-        {k: options.get(k) for k in ("exposure", "trials")},
-    )
+    family = options.get("family", "gaussian")
+    sizes = {k: options.get(k) for k in ("exposure", "trials")}
     observations = read(x, np.zeros(len(x)), sigma, None, family, **sizes)
     x, rng = observations.given_x, np.random.default_rng(random_seed)
     if truth is None:

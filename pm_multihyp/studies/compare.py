@@ -58,7 +58,8 @@ class Comparison(Summary):
             for panel, (column, title) in zip(panels, titles.items(), strict=True):
                 panel.plot(x, table[column].iloc[rows], color=colours[label], linewidth=1.2)
                 panel.set_ylabel(title)
-        panels[0].set_ylim(bottom=0)
+        for panel in (panels[0], panels[-1]):
+            panel.set_ylim(bottom=0)
         panels[-1].yaxis.set_major_formatter("{x:.0%}")
         top.legend(frameon=False)
         drawing.label_x(panels[-1], observations.axis)

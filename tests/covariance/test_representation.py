@@ -41,10 +41,8 @@ def test_against_the_hypergeometric_form(k, gap):
 
 @pytest.mark.parametrize(("k", "kind"), [(2, "systematic"), (3, "random"), (4, "random")])
 def test_the_sum_tends_to_the_integral(k, kind):
-    symmetric, area = (
-        turned(np.arange(k) - 1.0, np.random.default_rng(k)),
-        2 * np.pi ** (k / 2) / special.gamma(k / 2),
-    )
+    symmetric = turned(np.arange(k) - 1.0, np.random.default_rng(k))
+    area = 2 * np.pi ** (k / 2) / special.gamma(k / 2)
     mean = from_symmetric(symmetric, directions(k, 200_000, kind))
     assert_allclose(mean / area, from_symmetric(symmetric), atol=0.02 * mean.max() / area)
 
@@ -66,10 +64,8 @@ def test_valid_onto_one_to_one_and_symmetric(k):
         symmetric = turned(rng.uniform(-condition / 2, 0, k), rng) + condition / 2 / (
             k + 1
         ) * np.eye(k)
-        covariance, rotation = (
-            from_symmetric(symmetric),
-            stats.ortho_group.rvs(k, random_state=rng) if k > 1 else np.eye(1),
-        )
+        covariance = from_symmetric(symmetric)
+        rotation = stats.ortho_group.rvs(k, random_state=rng) if k > 1 else np.eye(1)
         assert np.linalg.eigvalsh(covariance)[0] > 0
         assert_allclose(to_symmetric(covariance), symmetric, atol=1e-6)
         assert_allclose(
@@ -99,10 +95,8 @@ def test_gradients_are_right_and_of_full_rank(eigenvalues, units):
 @pytest.mark.parametrize("count", [3, 8])
 def test_a_finite_sum_caps_the_condition_number(count):
     units, angle = directions(2, count), np.pi / (2 * count)
-    rotation, cap = (
-        np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]),
-        np.tan(angle) ** -2,
-    )
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    cap = np.tan(angle) ** -2
     extreme = from_symmetric(
         rotation @ np.diag([0, -3000.0]) @ rotation.T + 3000 * np.sin(angle) ** 2 * np.eye(2), units
     )

@@ -81,10 +81,8 @@ def test_a_greedy_batch_agrees_with_refitting_densely():
     fit = ml2(x, rng.normal(np.sin(6 * x), 0.05 + x), order=2, noise="varying")
     chosen, region = mh.next_inputs(fit, (0.4, 0.7), n=4), np.linspace(0.4, 0.7, 96)
     grid = np.concatenate([chosen["x"], region, np.linspace(0, 1, 101)])
-    covariance, noise = (
-        np.cov(fit.draw(grid, draws=20_000, random_seed=0).T),
-        fit.noise(grid)["mean"] ** 2,
-    )
+    covariance = np.cov(fit.draw(grid, draws=20_000, random_seed=0).T)
+    noise = fit.noise(grid)["mean"] ** 2
     for turn, gain in enumerate(chosen["information"]):
         total = np.diag(covariance) + noise.to_numpy()
         squares = covariance[:, 4:100] ** 2 / np.outer(total, np.diag(covariance)[4:100])

@@ -40,10 +40,8 @@ def test_the_curve_has_its_prior_and_standard_shifts_give_the_posterior(
     assert_allclose(effect.T @ effect, covariance_of_draws(chain), atol=1e-9)
 
     # The density is a normalised normal, under which the curve has the prior's mean and spread.
-    spread, prior = (
-        np.linalg.inv(-precision),
-        covariance_of_draws(chain._replace(value=chain.value * np.nan)),
-    )
+    spread = np.linalg.inv(-precision)
+    prior = covariance_of_draws(chain._replace(value=chain.value * np.nan))
     sd = np.sqrt(np.diag(prior))
     assert_allclose((effect.T @ spread @ effect - prior) / np.outer(sd, sd), 0, atol=1e-3)
     assert_allclose((mean + pull @ spread @ effect) / sd, 0, atol=1e-3)
@@ -57,10 +55,8 @@ def test_the_curve_has_its_prior_and_standard_shifts_give_the_posterior(
 
 @pytest.mark.parametrize(("order", "continuous", "boundary"), CASES)
 def test_gradients_of_the_shifted_curve(order, continuous, boundary):
-    chain, rng = (
-        make_problem(0, order, continuous, boundary, "gaps", 1.0).chain,
-        np.random.default_rng(0),
-    )
+    chain = make_problem(0, order, continuous, boundary, "gaps", 1.0).chain
+    rng = np.random.default_rng(0)
 
     def curve(shifts, log_alpha, ends, value, log_sigma):
         fixed = [pt.as_tensor(array) for array in chain[:7]]

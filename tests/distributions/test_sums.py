@@ -33,10 +33,8 @@ def test_density_and_draws(family, weights, covariances):
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 def test_difference_matrices_give_the_spline(order):
-    rng, rows = (
-        np.random.default_rng(order),
-        np.linalg.matrix_power(np.eye(12) - np.eye(12, k=-1), order),
-    )
+    rng = np.random.default_rng(order)
+    rows = np.linalg.matrix_power(np.eye(12) - np.eye(12, k=-1), order)
     log_alpha, value = rng.normal(size=12), rng.normal(size=12)
     dense = mh.ExpSumNormal.dist(log_alpha, [np.outer(row, row) for row in rows])
     banded = mh.ExpSumSpline.dist(log_alpha, order=order)

@@ -101,10 +101,8 @@ def test_student_t_ignores_outliers_and_keeps_a_narrow_peak():
     for clean in rng.normal(CURVE, 0.15, (5, 150)):
         spoiled = clean.copy()
         spoiled[rng.choice(150, 7, replace=False)] += rng.choice([-4, 3, 90], 7)
-        robust, plain = (
-            ml2(X, spoiled, family="student_t", order=3, noise="constant"),
-            ml2(X, clean, order=3),
-        )
+        robust = ml2(X, spoiled, family="student_t", order=3, noise="constant")
+        plain = ml2(X, clean, order=3)
         errors.append([np.linalg.norm(fit.predict()["mean"] - CURVE) for fit in (robust, plain)])
         assert robust.predict()["mean"].max() > 0.9 * CURVE.max()
     assert np.divide(*np.mean(errors, axis=0)) < 1.3

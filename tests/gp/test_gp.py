@@ -62,9 +62,7 @@ def test_nuts_widens_the_band():
     plug_in = mh.fit_gp(x, y, method="evidence").predict(X[25:, [2, 6]])
     assert 1 < (full.predict(X[25:, [2, 6]])["sd"] / plug_in["sd"]).mean() < 1.8
     assert (full.relevance["lower"] < full.relevance["upper"]).all()
-    gradient, utility = (
-        mh.utility.Exponential(2).gradient(full, [0.3, 0.6]),
-        mh.utility.Exponential(2),
-    )
+    gradient = mh.utility.Exponential(2).gradient(full, [0.3, 0.6])
+    utility = mh.utility.Exponential(2)
     near = utility.expected(full, np.add([0.3, 0.6], 1e-5 * np.vstack([np.eye(2), -np.eye(2)])))
     assert_allclose(gradient[0], (near[:2] - near[2:]) / 2e-5, rtol=1e-4)

@@ -75,10 +75,8 @@ def test_equation_14_needs_the_inverse_and_holds_in_alpha_only():
 )
 def test_the_toys_optima(kind, optima, box, concave):
     model = mh.paper.toy_model(kind, W)
-    [name], best = (
-        [rv.name for rv in model.free_RVs],
-        mh.maximize_evidence(model, progressbar=False),
-    )
+    [name] = [rv.name for rv in model.free_RVs]
+    best = mh.maximize_evidence(model, progressbar=False)
     for found, (point, log_density) in zip(best.optima, optima, strict=True):
         assert_allclose(found[name], point, rtol=1e-4)
         assert found.log_evidence == pytest.approx(log_density, abs=1e-5)

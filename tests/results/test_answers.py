@@ -39,10 +39,8 @@ def test_bands_widen_beyond_the_data_and_with_noise(any_fit):
 @pytest.mark.parametrize("options", [{}, {"derivative": 1}, {"pred_noise": True}])
 def test_joint_draws_match_the_bands(any_fit, options):
     x = [-0.02, 0.1, 0.301, 0.7]
-    band, draws = (
-        any_fit.predict(x, **options),
-        any_fit.draw(x, draws=2000, random_seed=0, **options),
-    )
+    band = any_fit.predict(x, **options)
+    draws = any_fit.draw(x, draws=2000, random_seed=0, **options)
     assert_allclose((draws.mean(0) - band["mean"]) / band["sd"], 0, atol=0.15)
     # A few loose draws rule the sample's sd beyond the data, so the spread is checked by quartiles.
     half = any_fit.predict(x, prob=0.5, **options)[["lower", "upper"]].to_numpy().T
