@@ -98,7 +98,9 @@ def by_hand(family, y, order, amplitude=1.0, centred=False, size=1.0):
             "y", size * pt.exp(f), pt.exp(pm.Normal("log_concentration", 2.5, 2)), observed=y
         )
     elif family == "student_t":
-        pm.StudentT("y", nu=pt.exp(pm.Normal("log_nu", 1.5, 0.7)), mu=f, sigma=1.0, observed=y)
+        pm.StudentT(
+            "y", nu=2 + pt.exp(pm.Normal("log_excess_nu", 0.7, 1)), mu=f, sigma=1.0, observed=y
+        )
     else:
         pm.Binomial("y", size, logit_p=f, observed=y)
 

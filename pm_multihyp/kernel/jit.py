@@ -21,6 +21,9 @@ SOURCE_DIGEST = sha256(
 
 # NumPy asks for huge pages from this many floats up.
 _HUGE = 2**19
+# Once it has freed a block of this size, glibc keeps smaller ones for reuse. Until then, each sweep
+# of 100,000 nodes would spend half its time on fresh pages. This block's pages are never touched.
+np.empty(4_000_000)
 
 # No fast-math: the recurrences are stable only in the order they are written in.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
@@ -80,5 +83,5 @@ def reserve(shape: tuple[int, ...]) -> Floats:
     size = 1
     for length in shape:
         size *= length
-    flat = np.empty(size) if size < _HUGE // 4 else _from_numpy(max(size, _HUGE))[:size]
+    flat = np.empty(size) if size < _HUGE else _from_numpy(size)
     return flat.reshape(shape)

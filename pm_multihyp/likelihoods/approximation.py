@@ -117,7 +117,7 @@ class Observed(NamedTuple):
             return float(family.log_density(y, f).sum() - np.sum(inputs**2) / 2)
 
         for _ in range(_MAX_STEPS):
-            weight = np.maximum(family.curvature(y, f), 0.05 * self._weight(family, f))
+            weight = family.step_weight(y, f) + _LEAST_WEIGHT / family.sigma**2
             aim, aim_inputs = self._solve(f - self.centre + family.score(y, f) / weight, weight)
             step, input_step, share = aim + self.centre - f, aim_inputs - inputs, 1.0
             size = np.max(np.abs(step) / family.sigma)

@@ -25,7 +25,9 @@ class Family(ABC):
         The exposure or number of trials; the noise's scale; and a further positive parameter, with
         which the tails grow lighter. A family uses those it needs.
     size_name, tail_name
-        What users call them, or empty. The tail's log has a normal prior, ``tail_prior``.
+        What users call them, or empty.
+    least_tail, tail_prior
+        The log of the tail's excess over the least has a normal prior, with this mean and sd.
     support
         The admissible y, in words.
     """
@@ -37,6 +39,7 @@ class Family(ABC):
     link: ClassVar[Link] = IDENTITY
     size_name: ClassVar[str] = ""
     tail_name: ClassVar[str] = ""
+    least_tail: ClassVar[float] = 0.0
     tail_prior: ClassVar[tuple[float, float]]
     support: ClassVar[str] = "a number"
 
@@ -62,6 +65,10 @@ class Family(ABC):
 
     def weight(self, y: Any, f: Floats) -> Any:
         """Return the precision of the normal that stands in for it: the curvature, if positive."""
+        return self.curvature(y, f)
+
+    def step_weight(self, y: Any, f: Floats) -> Any:
+        """Return the positive curvature to use in a step of Newton's method."""
         return self.curvature(y, f)
 
     def admits(self, y: Floats) -> Any:
@@ -95,7 +102,8 @@ class Gaussian(Family):
 class StudentT(Family):
     """Noise of scale ``sigma``, with ``tail`` degrees of freedom."""
 
-    tail_name, tail_prior = "nu", (1.5, 0.7)
+    # With no least ν, one huge outlier would lower it until the other points were hardly trusted.
+    tail_name, least_tail, tail_prior = "excess_nu", 2.0, (0.7, 1.0)
 
     def observe(self, name: str, f: Any, y: Any) -> None:
         pm.StudentT(name, nu=self.tail, mu=f, sigma=self.sigma, observed=y)
@@ -118,6 +126,11 @@ class StudentT(Family):
     def weight(self, y: Any, f: Floats) -> Any:
         """Return the Fisher information, since the curvature is negative at an outlier."""
         return np.ones_like(f) * (self.tail + 1) / ((self.tail + 3) * self.sigma**2)
+
+    def step_weight(self, y: Any, f: Floats) -> Any:
+        """Keep it positive, but fading with distance, or the curve would creep past outliers."""
+        secant = (self.tail + 1) / (self.tail * self.sigma**2 + (y - f) ** 2)
+        return np.maximum(self.curvature(y, f), np.minimum(secant, 0.05 * self.weight(y, f)))
 
 
 class Poisson(Family):

@@ -159,7 +159,7 @@ class Design:
     def family_at(self, point: Values, size: Any, sigma: Any) -> Family:
         """Return the family with this size and noise, and the point's tail."""
         kind = FAMILIES[self.family]
-        return kind(size, sigma, np.exp(point.get(f"log_{kind.tail_name}", 0.0)))
+        return kind(size, sigma, kind.least_tail + np.exp(point.get(f"log_{kind.tail_name}", 0.0)))
 
     def chain(self, point: Values) -> Chain:
         """Return the kernel's problem for these hyperparameters."""

@@ -95,14 +95,17 @@ def build_model(structure: Structure, data: Given, *, latent: bool = True) -> pm
             scatter = Scatter(given["freedom"], given["squares"], given["constant"])
             pm.Potential("scatter", scatter.log_density(log_sigma[: scatter.freedom.shape[0]], pt))
             return model
-        log_tail = pm.Normal(f"log_{kind.tail_name}", *kind.tail_prior) if kind.tail_name else 0.0
+        excess = pm.Normal(f"log_{kind.tail_name}", *kind.tail_prior) if kind.tail_name else 0.0
+        tail = kind.least_tail + pt.exp(excess)
         chain = [*spline, given["stand_in"], inflated]
         if latent:
             curve = pm.Deterministic("latent", centre + add_curve(chain, structure.continuous))
-            kind(given["size"], pt.exp(log_sigma), pt.exp(log_tail)).observe("y", curve, y)
+            kind(given["size"], pt.exp(log_sigma), tail).observe("y", curve, y)
         else:
             evidence = LaplaceEvidence(structure.family, structure.continuous)
-            pm.Potential("y", evidence(*chain, y, centre, given["size"], log_sigma, log_tail)[0])
+            pm.Potential(
+                "y", evidence(*chain, y, centre, given["size"], log_sigma, pt.log(tail))[0]
+            )
     return model
 
 

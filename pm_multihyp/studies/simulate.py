@@ -36,7 +36,7 @@ def from_truth(
     if kind.link is IDENTITY and blank.sigma is None:
         raise ValueError("sigma is missing. Give the sd of the noise to add to the truth.")
     if kind.tail_name:
-        check_between(f"tail (the {kind.tail_name})", tail, 0)
+        check_between(f"tail, which family={family!r} needs,", tail, 0)
     low, high = kind.link.limits
     if not np.all((low <= truth) & (truth <= high)):
         raise ValueError(f"truth is on the data's scale, so it must lie from {low} to {high}.")
