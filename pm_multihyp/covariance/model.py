@@ -14,21 +14,32 @@ from pm_multihyp.covariance.representation import symmetric_basis
 from pm_multihyp.covariance.sphere import SpherePrecision
 
 _LINE_SD = 5.0
+# U hardly changes across so narrow a bin, so the vectors in it can share one V.
+_BINS_A_FUNCTION = 24
 
 
 def build_model(names: list[str], position: Floats, y: Floats, basis_size: int) -> pm.Model:
     """Write it for standardised vectors y, at positions from 0 to 1."""
     entries = [", ".join(pair) for pair in combinations_with_replacement(names, 2)]
     coords = {"entry": entries, "term": ["level", "slope"], "wiggle": range(basis_size - 2)}
+    position, count, scatter = _pool(position, y, _BINS_A_FUNCTION * basis_size)
     with pm.Model(coords=coords, model=None) as model:
         pm.Normal("log_scale", 0, 1.5)
         pm.Normal("line", 0, _LINE_SD, dims=("term", "entry"))
         pm.Normal("wiggles", shape=(basis_size - 2, len(entries)), dims=("wiggle", "entry"))
         symmetric = symmetric_at(model.named_vars, position, len(names), pt)
         precision, _, log_determinant, _, _ = SpherePrecision()(symmetric)
-        misfit = (precision * (y[:, :, None] * y[:, None, :])).sum()
-        pm.Potential("y", (log_determinant.sum() - misfit - y.size * np.log(2 * np.pi)) / 2)
+        misfit = (precision * scatter).sum()
+        pm.Potential("y", (log_determinant @ count - misfit - y.size * np.log(2 * np.pi)) / 2)
     return model
+
+
+def _pool(position: Floats, y: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
+    """Return the mean position, the count and the sum of y yᵀ in each bin that holds any."""
+    _, index, count = np.unique(np.round(position * bins), return_inverse=True, return_counts=True)
+    scatter = np.zeros((len(count), y.shape[1], y.shape[1]))
+    np.add.at(scatter, index, y[:, :, None] * y[:, None, :])
+    return np.bincount(index, position) / count, count.astype(float), scatter
 
 
 def symmetric_at(point: Point, position: Floats, k: int, library: Any) -> Any:

@@ -113,7 +113,7 @@ def _build_model(names: list[str], x: Floats, y: Floats, with_priors: bool) -> p
 
 
 def _highest(density: Density) -> Summit:
-    """Climb from long and short length scales, and from scattered ones."""
+    """Climb from long and short length scales, and from scattered ones; finish the best."""
     is_relevance = density.entries_of(["log_relevance"])
     is_sigma = density.entries_of(["log_sigma"])
     level = -np.log(is_relevance.sum()) / 2
@@ -122,10 +122,11 @@ def _highest(density: Density) -> Summit:
     ]
     scatter = np.random.default_rng(0).standard_normal((_SCATTERED_STARTS, len(is_sigma)))
     summits = [
-        climb(density, start, reach=_REACH, tolerance=1e-4)
+        climb(density, start, reach=_REACH, tolerance=0.03)
         for start in [*starts, *(starts[0] + scatter)]
     ]
-    return max(summits, key=lambda summit: summit.value)
+    best = max(summits, key=lambda summit: summit.value)
+    return climb(density, best.position, reach=_REACH, tolerance=1e-4)
 
 
 def _read(x: Any, y: Any, data: Any) -> tuple[Space, Floats, pd.Series]:

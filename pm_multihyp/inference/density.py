@@ -10,14 +10,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
-from pytensor.compile import Mode
 from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.rewriting.basic import MergeOptimizer
 
 from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.inference.interpreted import INTERPRETED
 from pm_multihyp.stacks import UNCOMPILED
 
-_OPTIMISED_PYTHON = Mode("py", "fast_run").excluding("fusion", "cxx_only")
 # A PyTensor function has one workspace, and threads may share a program.
 _UNCONSTRAINING = Lock()
 
@@ -82,7 +81,7 @@ class Program:
         function = pm.compile(
             [flat, sizes, *self.data.values()],
             outputs,
-            mode="NUMBA" if self._native else _OPTIMISED_PYTHON,
+            mode="NUMBA" if self._native else INTERPRETED,
             on_unused_input="ignore",
             trust_input=True,
         )

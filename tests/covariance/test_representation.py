@@ -10,7 +10,9 @@ from scipy import special, stats
 
 import pm_multihyp as mh
 from pm_multihyp.covariance import directions, from_symmetric, to_symmetric
+from pm_multihyp.covariance.model import build_model, symmetric_at
 from pm_multihyp.covariance.representation import symmetric_basis
+from pm_multihyp.inference.density import Density
 from tests.helpers import PYTHON
 
 SIZES = [1, 2, 3, 5, 10]
@@ -146,3 +148,14 @@ def test_a_correlation_that_changes_sign(method):
     assert band["upper"][180] < 0 < band["lower"][20]
     assert_allclose(fit.predict(0.5)["mean"][[0, 2]], [1e6, 1], rtol=0.3)
     assert len(fit.plot().axes) == 1
+
+
+def test_pooling_many_vectors_hardly_moves_the_likelihood():
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 5000)
+    truth = {"log_scale": 0.0, "line": rng.normal(size=(2, 3)), "wiggles": rng.normal(size=(8, 3))}
+    covariance = mh.covariance.from_symmetric(symmetric_at(truth, x, 2, np))
+    y = (np.linalg.cholesky(covariance) @ rng.normal(size=(5000, 2, 1)))[..., 0]
+    squares = y[:, None] @ np.linalg.solve(covariance, y[..., None])
+    exact = -(squares.sum() + np.linalg.slogdet(2 * np.pi * covariance)[1].sum()) / 2
+    density = Density.of(build_model(["a", "b"], x, y, 10), truth)
+    assert density.describe(density.start)[1] == pytest.approx(exact, abs=2)
