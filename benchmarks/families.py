@@ -157,10 +157,12 @@ def sampling(*sizes):
             seconds = time.process_time() - started
             rate, rivals = fit.diagnostics["ess"] / seconds, []
             for centred in (True, False):
-                settings = dict.fromkeys(("draws", "tune"), 400 if n < 1000 else 120) | {"cores": 1}
+                settings = {"draws": 400, "tune": 400, "cores": 1}
                 trace, spent = run_by_hand(family, y, 2, centred=centred, settings=settings)
                 ess = azs.ess(trace, var_names=["f", "level", "log_scale", "log_range"])
-                rivals.append(min(float(v.min()) for v in ess.data_vars.values()) / spent)
+                least = min(float(v.min()) for v in ess.data_vars.values())
+                print(f"  by hand, centred={centred}: ESS {least:.1f} in {spent:.0f} s")
+                rivals.append(least / spent)
             print(
                 n,
                 name,

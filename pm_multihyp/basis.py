@@ -20,7 +20,13 @@ MAX_SIZE = 16_385
 
 
 class Basis(ABC):
-    """Functions laid evenly over the interval from 0 to 1."""
+    """Functions laid evenly over the interval from 0 to 1.
+
+    Examples
+    --------
+    >>> isinstance(mh.basis.Humps(9), mh.basis.Basis)
+    True
+    """
 
     size: int
 

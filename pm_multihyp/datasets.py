@@ -72,7 +72,14 @@ NAMES = tuple(_SIGNALS)
 
 @dataclass(frozen=True)
 class Signal:
-    """Data y = truth + noise at increasing x, with the noise's standard deviation."""
+    """Data y = truth + noise at increasing x, with the noise's standard deviation.
+
+    Examples
+    --------
+    >>> sine = mh.datasets.load("sine")
+    >>> print(np.std(sine.y - sine.truth).round(1), sine.sigma)
+    0.3 0.3
+    """
 
     x: Floats
     y: Floats

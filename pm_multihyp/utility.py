@@ -35,6 +35,13 @@ class Utility(ABC):
     cost
         A function of x, in units of utility, that is subtracted (section 4.2). It is given many x
         at once: an array or index for a spline, or a DataFrame with one column an input.
+
+    Examples
+    --------
+    >>> data = mh.datasets.load("sine", sigma=0.05)
+    >>> fit = mh.fit(data.x, data.y, method="evidence", order=3, progressbar=False)
+    >>> print(mh.best_input(fit, mh.utility.Mean(minimize=True, cost=lambda x: x)).x.round(1))
+    0.4
     """
 
     minimize: bool = False

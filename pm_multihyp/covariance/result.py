@@ -33,6 +33,13 @@ class CovarianceFit:
     idata, model
         The draws, for ArviZ, and the PyMC model, in which y is standardised. Under ML-II the scale
         is fixed and the coefficients are drawn from Laplace's approximation.
+
+    Examples
+    --------
+    >>> y = np.random.default_rng(0).normal(size=(60, 2)) * [1, 10]
+    >>> fitted = mh.covariance.fit(np.arange(60), y, method="evidence", basis_size=4)
+    >>> len(fitted.predict(30))  # two variances and a covariance
+    3
     """
 
     method: str

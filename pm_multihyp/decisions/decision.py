@@ -49,7 +49,7 @@ class Decision(Summary):
 
     def plot(self) -> Figure:
         """Plot y and the expected utility along each free input, through the best point."""
-        free = np.flatnonzero(np.ptp(self.problem.box, axis=0))
+        free = np.flatnonzero(np.ptp(self.problem.box, axis=0)).tolist()
         figure = plt.figure(figsize=(max(8, 2.6 * len(free)), 5), layout="constrained")
         axes = figure.subplots(2, len(free), sharex="col", sharey="row", squeeze=False)
         marked = self.points if len(free) == 1 else self.points[:1]

@@ -39,28 +39,30 @@ class Comparison(Summary):
     truth: Floats | None
 
     def plot(self) -> Figure:
-        """Plot the bands, their widths and ratio, and the hyperparameters' share."""
+        """Plot the bands, their widths and ratio, and any share from the hyperparameters."""
         observations = self.fits[self.reference].record.observations
         rows = np.argsort(observations.x)[:: 1 + len(observations.x) // 5000]
         x = drawing.plottable(observations.axis, observations.x[rows])
         colours = drawing.colours_for({label: fit.method for label, fit in self.fits.items()})
-        figure, (top, *panels) = drawing.panels([3, 1.2, 1.2, 1.2])
-        drawing.draw_data(top, self.fits[self.reference].record)
-        if self.truth is not None:
-            top.plot(x, self.truth[rows], "k--", linewidth=0.9, label="truth", zorder=3)
         titles = {
             "width": "band width",
             "width_ratio": f"width ÷\n{drawing.plain(self.reference)}'s",
-            "hyperparameter_share": "variance from\nhyperparameters",
         }
+        if any(table["hyperparameter_share"].max() > 0 for table in self.along_x.values()):
+            titles["hyperparameter_share"] = "variance from\nhyperparameters"
+        figure, (top, *panels) = drawing.panels([3] + [1.2] * len(titles))
+        drawing.draw_data(top, self.fits[self.reference].record)
+        if self.truth is not None:
+            top.plot(x, self.truth[rows], "k--", linewidth=0.9, label="truth", zorder=3)
         for label, table in self.along_x.items():
             drawing.draw_band(top, x, table.iloc[rows], colours[label], drawing.plain(label))
             for panel, (column, title) in zip(panels, titles.items(), strict=True):
                 panel.plot(x, table[column].iloc[rows], color=colours[label], linewidth=1.2)
                 panel.set_ylabel(title)
-        for panel in (panels[0], panels[-1]):
+        for panel in panels[::2]:
             panel.set_ylim(bottom=0)
-        panels[-1].yaxis.set_major_formatter("{x:.0%}")
+        for panel in panels[2:]:
+            panel.yaxis.set_major_formatter("{x:.0%}")
         top.legend(frameon=False)
         drawing.label_x(panels[-1], observations.axis)
         return figure

@@ -42,6 +42,13 @@ def test_format_1_still_opens():
     assert "level against when" in repr(fit)
 
 
+def test_format_2_still_opens():
+    fit, expected = mh.load(FIXTURES / "format_2.nc"), pd.read_csv(FIXTURES / "format_2.csv")
+    pd.testing.assert_frame_equal(fit.predict(expected["x"]), expected, rtol=1e-6)
+    assert (fit.method, fit.family, fit.order) == ("nuts", "negative_binomial", 2)
+    assert fit.idata["posterior"]["log_concentration"].shape == (2, 10)
+
+
 def test_bad_files(fits, tmp_path):
     path = tmp_path / "fit.nc"
     fits["evidence"].save(path)
