@@ -42,8 +42,8 @@ def state_space(log_alpha, y):
     following = pt.specify_shape(pt.roll(variance, -1), len(y))[:, None, None]
     system = [np.zeros(2), np.zeros(1), np.array([[1.0, 1], [0, 1]]), np.eye(1, 2), both, np.eye(1)]
     arrays = [y[:, None], np.zeros(2), variance[0] * (both @ both.T), *system, following]
-    outputs = StandardFilter(time_varying_names=["state_cov"]).build_graph(
-        *map(pt.as_tensor, arrays)
+    outputs = StandardFilter().build_graph(
+        *map(pt.as_tensor, arrays), time_varying_names=["state_cov"]
     )
     pm.Potential("t", outputs[-1].sum())
 

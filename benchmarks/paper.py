@@ -39,15 +39,23 @@ def shapes():
     print(found.groupby(["apart", "model"]).mean().unstack().round(2).to_string())
 
 
-def _covers(seed, method):
+CORRELATIONS = {
+    "wave": lambda x: 0.8 * np.cos(2 * np.pi * x),
+    "step": lambda x: 0.7 * np.tanh(10 * (x - 0.4)),
+    "strong": lambda x: np.tanh(4 * x - 1),
+}
+
+
+def _covers(name, seed, method):
     rng, x = np.random.default_rng([2027, seed]), np.linspace(0, 1, 300)
-    rho, z = 0.8 * np.cos(2 * np.pi * x), rng.normal(size=(2, 300))
+    rho, z = CORRELATIONS[name](x), rng.normal(size=(2, 300))
     y = np.stack([(1 + x) * z[0], rho * z[0] + np.sqrt(1 - rho**2) * z[1]], axis=1)
     with warnings.catch_warnings(action="ignore", category=mh.ConvergenceWarning):
         band = mh.covariance.fit(x, y, method=method, **SHORT | {"chains": 1}).predict(
             correlation=True
         )
     return (
+        name,
         method,
         np.mean((band["lower"] <= rho) & (rho <= band["upper"])),
         np.sqrt(np.mean((band["mean"] - rho) ** 2)),
@@ -56,12 +64,15 @@ def _covers(seed, method):
 
 def covariance():
     tasks = (
-        joblib.delayed(_covers)(seed, method)
-        for seed in range(20)
+        joblib.delayed(_covers)(name, seed, method)
+        for name in CORRELATIONS
+        for seed in range(10)
         for method in ("evidence", "nuts")
     )
-    found = pd.DataFrame(joblib.Parallel(-1)(tasks), columns=["method", "coverage", "RMSE"])
-    print(found.groupby("method").agg(["mean", "sem"]).round(3))
+    found = pd.DataFrame(
+        joblib.Parallel(-1)(tasks), columns=["signal", "method", "coverage", "RMSE"]
+    )
+    print(found.groupby(["signal", "method"]).agg(["mean", "sem"]).round(3))
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ from matplotlib.figure import Figure
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_between
-from pm_multihyp.covariance.model import symmetric_at
-from pm_multihyp.covariance.representation import from_symmetric
+from pm_multihyp.covariance.model import covariance_at
 from pm_multihyp.model.intake import Observations, read_query
 from pm_multihyp.results import drawing
 from pm_multihyp.results.mixture import band_of_draws
@@ -31,8 +30,8 @@ class CovarianceFit:
     names
         Those of y's columns.
     idata, model
-        The draws, for ArviZ, and the PyMC model, in which y is standardised. Under ML-II the scale
-        is fixed and the coefficients are drawn from Laplace's approximation.
+        The draws, for ArviZ, and the PyMC model, in which y is standardised. Under ML-II the scales
+        are fixed and the coefficients are drawn from Laplace's approximation.
 
     Examples
     --------
@@ -63,11 +62,10 @@ class CovarianceFit:
         draws = self.idata["posterior"].to_dataset().stack(sample=["chain", "draw"])
         draws = draws.isel(sample=slice(None, None, -(-draws.sizes["sample"] // DRAWS)))
         point = {str(name): v.transpose("sample", ...).to_numpy() for name, v in draws.items()}
-        point["log_scale"] = point["log_scale"][:, None, None]
         pairs = list((combinations if correlation else combinations_with_replacement)(range(k), 2))
         (rows, columns), bands = np.transpose(pairs), []
         for piece in np.array_split(numbers / data.x.max(), 1 + len(numbers) * k // 200):
-            matrices = from_symmetric(symmetric_at(point, piece, k, np))
+            matrices = covariance_at(point, piece, k)
             sds = np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
             factor = 1 / sds if correlation else self._sds
             entries = matrices[..., rows, columns] * factor[..., rows] * factor[..., columns]

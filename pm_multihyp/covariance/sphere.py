@@ -48,9 +48,16 @@ def from_eigenvalues(values: Any, axes: Any) -> Any:
 
 
 class SpherePrecision(Op):
-    """P(U), its inverse V and its log determinant; then the eigenvectors and fourth moments."""
+    """P(U), its inverse V and its log determinant; then the eigenvectors and fourth moments.
 
-    __props__ = ()
+    With ``up_to_scale``, P is divided by a factor that keeps it from overflowing. The gradient
+    takes that factor as constant, so it is right only for results that P's scale does not affect.
+    """
+
+    __props__ = ("up_to_scale",)
+
+    def __init__(self, up_to_scale: bool = False) -> None:
+        self.up_to_scale = up_to_scale
 
     def make_node(self, symmetric: Any) -> Apply:
         """Give each matrix U's type."""
@@ -67,7 +74,7 @@ class SpherePrecision(Op):
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         """Integrate."""
-        for output, result in zip(outputs, integrate(inputs[0]), strict=True):
+        for output, result in zip(outputs, integrate(inputs[0], self.up_to_scale), strict=True):
             output[0] = np.asarray(result, order="C")
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
@@ -87,11 +94,11 @@ class SpherePrecision(Op):
     L_op = pullback
 
 
-def integrate(symmetric: Floats) -> tuple[Floats, ...]:
+def integrate(symmetric: Floats, up_to_scale: bool = False) -> tuple[Floats, ...]:
     """Return the outputs of `SpherePrecision`."""
     eigenvalues, axes = np.linalg.eigh(np.nan_to_num(symmetric))
     found = moments(eigenvalues)
-    scale = np.exp(found.log_scale)[..., None]
+    scale = np.exp(found.log_scale * (not up_to_scale))[..., None]
     precisions = scale * found.second
     matrices = (from_eigenvalues(values, axes) for values in (precisions, 1 / precisions))
     return *matrices, np.log(precisions).sum(-1), axes, scale[..., None] * found.fourth

@@ -36,8 +36,8 @@ def fit(
 ) -> CovarianceFit:
     """Fit normal vectors whose covariance varies smoothly along x.
 
-    Each entry of U(x) is a straight line plus a cubic spline, whose size is learned. The vectors'
-    mean is taken as constant, so subtract any trend first.
+    The covariance is V(U(x)), where U is made of straight lines plus cubic splines, whose size is
+    learned. The vectors' mean is taken as constant, so subtract any trend first.
 
     Parameters
     ----------
@@ -67,7 +67,7 @@ def fit(
     observations, names, values = _read(x, y, data)
     position, sds = observations.x[observations.rows] / observations.x.max(), values.std(0)
     model = build_model(names, position, (values - values.mean(0)) / sds, basis_size)
-    search: dict[str, Any] = {"integrate": _COEFFICIENTS, "starts": 1, "start": {"log_scale": 0.0}}
+    search: dict[str, Any] = {"integrate": _COEFFICIENTS, "starts": 1, "start": {"log_scale": -0.5}}
     best = maximize_evidence(model, progressbar=progressbar, **search)
     density, faults = Density.of(model, best.point), list[str]()
     normal = Normal.at_mode(density, free := density.entries_of(_COEFFICIENTS))

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import pm_multihyp as mh
 from pm_multihyp.covariance import directions, from_symmetric, to_symmetric
-from pm_multihyp.covariance.model import build_model, symmetric_at
+from pm_multihyp.covariance.model import build_model, covariance_at
 from pm_multihyp.covariance.representation import symmetric_basis
 from pm_multihyp.inference.density import Density
 from tests.helpers import PYTHON
@@ -150,12 +150,24 @@ def test_a_correlation_that_changes_sign(method):
     assert len(fit.plot().axes) == 1
 
 
+def test_a_strong_correlation_is_not_pulled_towards_zero():
+    x, z = np.linspace(0, 1, 400), np.random.default_rng(0).normal(size=(2, 400))
+    rho = np.tanh(5 * x)
+    y = np.stack([z[0], rho * z[0] + np.sqrt(1 - rho**2) * z[1]], axis=1)
+    fit = mh.covariance.fit(x, y, method="evidence", basis_size=5, progressbar=False)
+    assert_allclose(np.arctanh(fit.predict([0.5, 1], correlation=True)["mean"]), [2.5, 5], atol=0.3)
+
+
 def test_pooling_many_vectors_hardly_moves_the_likelihood():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 5000)
-    truth = {"log_scale": 0.0, "line": rng.normal(size=(2, 3)), "wiggles": rng.normal(size=(8, 3))}
-    covariance = mh.covariance.from_symmetric(symmetric_at(truth, x, 2, np))
+    truth = {"line": rng.normal(size=(2, 3)) / 2, "wiggles": rng.normal(size=(8, 3))}
+    truth["log_scale"] = np.array([-1.0, -0.5])
+    covariance = covariance_at(truth, x, 2)
     y = (np.linalg.cholesky(covariance) @ rng.normal(size=(5000, 2, 1)))[..., 0]
     squares = y[:, None] @ np.linalg.solve(covariance, y[..., None])
     exact = -(squares.sum() + np.linalg.slogdet(2 * np.pi * covariance)[1].sum()) / 2
     density = Density.of(build_model(["a", "b"], x, y, 10), truth)
     assert density.describe(density.start)[1] == pytest.approx(exact, abs=2)
+    step = 1e-6 * rng.normal(size=len(density.start))
+    change = density(density.start + step)[0] - density(density.start - step)[0]
+    assert 2 * density(density.start)[1] @ step == pytest.approx(change, rel=1e-5)
