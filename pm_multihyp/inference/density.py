@@ -86,7 +86,8 @@ class Program:
             trust_input=True,
         )
         if not self._native:
-            return function
+            # A wild step may overflow. Optimisers and samplers back away from that by themselves.
+            return np.errstate(all="ignore")(function)
         # Without the interpreter lock, chains run in parallel threads.
         function.vm.jit_fn.targetoptions["nogil"] = True
         return function.vm.jit_fn
