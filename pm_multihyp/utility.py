@@ -6,7 +6,8 @@ Each is averaged over the fit's posterior, which under NUTS is a mixture of norm
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -15,13 +16,16 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_between, check_callable
 from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.space import Space
-from pm_multihyp.results.surface import Surface
+from pm_multihyp.results.surface import Noise, Surface
 
 __all__ = ["Custom", "Exponential", "Log", "Mean", "MeanPlusSd", "SecondOrder", "Target", "Utility"]
 
 _MAY_BE_NEGATIVE = 0.01
 _FEW_DRAWS = 0.05
 _STEP = 1e-6
+_ANYWHERE = np.array([[-np.inf], [np.inf]])
+# The largest |βy| at which exp(-βy) and a cost can be added without one rounding the other away.
+_LARGEST_EXPONENT = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +50,7 @@ class Utility(ABC):
 
     minimize: bool = False
     cost: Callable[[Any], Any] | None = None
+    _noise: ClassVar[Noise] = Noise.MOMENTS
 
     def __post_init__(self) -> None:
         if self.cost is not None:
@@ -56,15 +61,17 @@ class Utility(ABC):
 
         ``pred_noise`` takes y as a new measurement, not as the curve.
         """
-        points = fit.surface.space.read(x)
-        return self.net(fit.surface.belief(points, pred_noise), fit.surface.space, points)
+        points, noise = fit.surface.space.read(x), self.noise(pred_noise)
+        return self.net(fit.surface.belief(points, noise), fit.surface.space, points)
 
     def gradient(self, fit: Any, x: Any, *, pred_noise: bool = False) -> Floats:
         """Return the gradient of `expected`, with one row an x and one column an input."""
-        points = fit.surface.space.read(x)
-        return np.array(
-            [differentiate(self.net, fit.surface, point, pred_noise)[1] for point in points]
-        )
+        slope = partial(differentiate, self.net, fit.surface, self.noise(pred_noise), _ANYWHERE)
+        return np.array([slope(point)[1] for point in fit.surface.space.read(x)])
+
+    def noise(self, pred_noise: bool) -> Noise:
+        """Return how much of a measurement's noise the expectation depends on."""
+        return self._noise if pred_noise else Noise.NONE
 
     def net(self, belief: Mixture, space: Space, points: Floats) -> Floats:
         """Return the expected utility less the cost, given the belief at these points."""
@@ -100,7 +107,7 @@ class Utility(ABC):
         return []
 
     def doubts(self, belief: Mixture) -> list[str]:
-        """Return any reasons not to trust it."""
+        """Return any reasons not to trust it, or raise if it means nothing."""
         return []
 
 
@@ -180,6 +187,7 @@ class Exponential(Utility):
     """
 
     beta: float
+    _noise = Noise.WHOLE
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -203,6 +211,12 @@ class Exponential(Utility):
         return "certainty equivalent" if self.cost is None else super().merit_name
 
     def doubts(self, belief: Mixture) -> list[str]:
+        exponent = -self.beta * self.certainty_equivalent(self.oriented(belief)).item()
+        if self.cost is not None and abs(exponent) > _LARGEST_EXPONENT:
+            raise ValueError(
+                f"The utility is about -exp({exponent:.0f}), too far from 1 to weigh against a "
+                "cost. Subtract a typical value from y before fitting, or use a smaller beta."
+            )
         shares = special.softmax(self._logs(self.oriented(belief)))
         if (effective := 1 / np.sum(shares**2)) > _FEW_DRAWS * len(shares):
             return []
@@ -230,6 +244,7 @@ class Log(Utility):
     """
 
     scale: float = 1.0
+    _noise = Noise.WHOLE
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -269,6 +284,7 @@ class Custom(Utility):
     """
 
     function: Callable[[Floats], Any]
+    _noise = Noise.WHOLE
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -290,6 +306,8 @@ class SecondOrder(Custom):
     0.1
     """
 
+    _noise = Noise.MOMENTS
+
     def expect(self, belief: Mixture) -> Floats:
         below, at, above = (self.function(belief.means + z * belief.sds) for z in (-0.02, 0, 0.02))
         bend = below - 2 * at + above
@@ -304,14 +322,18 @@ class SecondOrder(Custom):
 def differentiate(
     value_of: Callable[[Mixture, Space, Floats], Floats],
     surface: Surface,
+    noise: Noise,
+    box: Floats,
     point: Floats,
-    noisy: bool,
 ) -> tuple[float, Floats]:
     """Return a function of the belief and its gradient, by moving the belief along its slopes."""
-    belief, by_mean, by_sd = surface.slopes(point, noisy)
+    belief, by_mean, by_sd = surface.slopes(point, noise)
     steps = _STEP * np.ptp(surface.space.extent, axis=0)
-    moves = np.vstack([0 * steps, np.diag(steps), -np.diag(steps)])
+    # A cost may be undefined outside the box.
+    near = np.clip(point + np.vstack([0 * steps, np.diag(steps), -np.diag(steps)]), *box)
+    moves = near - point
     moved = Mixture(belief.means + by_mean @ moves.T, np.abs(belief.sds + by_sd @ moves.T))
-    values = value_of(moved, surface.space, point + moves)
+    values = value_of(moved, surface.space, near)
     ahead, behind = np.split(values[1:], 2)
-    return float(values[0]), (ahead - behind) / (2 * steps)
+    spans = np.ptp(near, axis=0)
+    return float(values[0]), (ahead - behind) / np.where(spans > 0, spans, 1)

@@ -25,16 +25,18 @@ def build_model(names: list[str], position: Floats, y: Floats, basis_size: int) 
         "term": ["level", "slope"],
         "wiggle": range(basis_size - 2),
     }
-    coords["kind"] = ["variance", "correlation"]
-    position, count, scatter = _pool(position, y, _BINS_A_FUNCTION * basis_size)
+    coords |= {"kind": ["variance", "correlation"], "column": names}
+    position, count, total, scatter = _pool(position, y, _BINS_A_FUNCTION * basis_size)
     with pm.Model(coords=coords, model=None) as model:
         pm.Normal("log_scale", -0.5, 1.5, dims="kind")
         pm.Normal("line", 0, _LINE_SD, dims=("term", "entry"))
         pm.Normal("wiggles", shape=(basis_size - 2, len(entries)), dims=("wiggle", "entry"))
+        mean = pm.Normal("mean", dims="column")
         symmetric, log_variance = _splines_at(model.named_vars, position, len(names), pt)
         precision, covariance, log_determinant, _, _ = SpherePrecision(up_to_scale=True)(symmetric)
         shift = _diagonal_shift(covariance, log_variance, pt)
-        misfit = (precision * scatter).sum((1, 2)) @ pt.exp(shift)
+        about_mean = scatter + (count[:, None] * mean - 2 * total)[..., None] * mean
+        misfit = (precision * about_mean).sum((1, 2)) @ pt.exp(shift)
         log_determinant += len(names) * shift
         pm.Potential("y", (log_determinant @ count - misfit - y.size * np.log(2 * np.pi)) / 2)
     return model
@@ -47,12 +49,13 @@ def covariance_at(point: Point, position: Floats, k: int) -> Floats:
     return covariance / np.exp(_diagonal_shift(covariance, log_variance, np))[..., None, None]
 
 
-def _pool(position: Floats, y: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
-    """Return the mean position, the count and the sum of y yᵀ in each bin that holds any."""
+def _pool(position: Floats, y: Floats, bins: int) -> tuple[Floats, ...]:
+    """Return the mean position, the count, and the sums of y and y yᵀ, in each bin with any."""
     _, index, count = np.unique(np.round(position * bins), return_inverse=True, return_counts=True)
     scatter = np.zeros((len(count), y.shape[1], y.shape[1]))
     np.add.at(scatter, index, y[:, :, None] * y[:, None, :])
-    return np.bincount(index, position) / count, count.astype(float), scatter
+    total = np.stack([np.bincount(index, column) for column in y.T], axis=1)
+    return np.bincount(index, position) / count, count.astype(float), total, scatter
 
 
 def _splines_at(point: Point, position: Floats, k: int, library: Any) -> tuple[Any, Any]:

@@ -19,7 +19,7 @@ from pm_multihyp.model.intake import Observations, line_up, read
 from pm_multihyp.model.tables import read_columns
 
 MAX_POINTS = 100_000
-_COEFFICIENTS = "line", "wiggles"
+_COEFFICIENTS = "line", "wiggles", "mean"
 
 
 def fit(
@@ -37,7 +37,7 @@ def fit(
     """Fit normal vectors whose covariance varies smoothly along x.
 
     The covariance is V(U(x)), where U is made of straight lines plus cubic splines, whose size is
-    learned. The vectors' mean is taken as constant, so subtract any trend first.
+    learned. The vectors' mean is fitted as a constant, so subtract any trend first.
 
     Parameters
     ----------
@@ -66,7 +66,7 @@ def fit(
     small.check_sampling(draws, chains)
     observations, names, values = _read(x, y, data)
     position, sds = observations.x[observations.rows] / observations.x.max(), values.std(0)
-    model = build_model(names, position, (values - values.mean(0)) / sds, basis_size)
+    model = build_model(names, position, (values - np.median(values, 0)) / sds, basis_size)
     search: dict[str, Any] = {"integrate": _COEFFICIENTS, "starts": 1, "start": {"log_scale": -0.5}}
     best = maximize_evidence(model, progressbar=progressbar, **search)
     density, faults = Density.of(model, best.point), list[str]()

@@ -59,13 +59,14 @@ def best_input(
     if not isinstance(utility, Utility):
         raise ValueError("utility must come from mh.utility, such as Mean() or Custom(function).")
     surface = surface_of(fit)
-    problem = Problem(surface, utility, surface.space.box("bounds", bounds, fixed), pred_noise)
+    box = surface.space.box("bounds", bounds, fixed)
+    problem = Problem(surface, utility, box, utility.noise(pred_noise))
     points = problem.optima()
-    belief = surface.belief(points, pred_noise)
-    found = {"expected_utility": utility.net(belief, surface.space, points), **belief.band(prob)}
+    expected = utility.net(surface.belief(points, problem.noise), surface.space, points)
+    found = {"expected_utility": expected, **problem.band(points, prob)}
     table = pd.concat([surface.space.table(points), pd.DataFrame(found)], axis=1)
     table.index.name = "optimum"
-    best = surface.belief(points[:1], pred_noise)
+    best = surface.belief(points[:1], problem.noise)
     for doubt in (doubts := utility.doubts(best)):
         warnings.warn(doubt, UserWarning, stacklevel=2)
     title = f"The best inputs for {fit.y_label}, under the utility {type(utility).__name__}"

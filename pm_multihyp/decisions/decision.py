@@ -29,13 +29,13 @@ class Decision(Summary):
     def x(self) -> Any:
         """The best input: one x, or a Series with one value for each named input."""
         space = self.problem.surface.space
-        best = self.table[space.names].iloc[0].rename("x")
+        best = self.table.iloc[:, :-5].iloc[0].rename("x")
         return best if space.named else best.iloc[0]
 
     @property
     def expected_utility(self) -> float:
         """The expected utility there, less the cost."""
-        return float(self.table["expected_utility"].iloc[0])
+        return float(self.table.iloc[0, -5])
 
     @property
     def prediction(self) -> pd.Series:
@@ -67,10 +67,9 @@ class Decision(Summary):
         surface, box, colour = self.problem.surface, self.problem.box, drawing.COLOURS[self.method]
         line = np.union1d(np.linspace(box[0, j], box[1, j], 400), marked[:, j])
         points = np.where(np.arange(box.shape[1]) == j, line[:, None], marked[0])
-        belief = surface.belief(points, self.problem.noisy)
-        merits = self.problem.utility.merit(belief, surface.space, points)
+        merits = self.problem.merits(points)
         x, at = drawing.plottable(surface.space.axes[j], line), np.searchsorted(line, marked[:, j])
-        drawing.draw_band(top, x, belief.band(self.prob), colour)
+        drawing.draw_band(top, x, self.problem.band(points, self.prob), colour)
         top.axvline(x.iloc[at[0]], color="k", linestyle=":", linewidth=1)
         bottom.plot(x, merits, color=colour)
         if len(at) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.decisions import search
-from pm_multihyp.results.surface import Surface
+from pm_multihyp.results.surface import Noise, Surface
 from pm_multihyp.utility import Utility, differentiate
 
 _SCATTERED = 1024
@@ -23,13 +23,17 @@ class Problem:
     surface: Surface
     utility: Utility
     box: Floats
-    noisy: bool
+    noise: Noise
 
     def merits(self, points: Floats) -> Floats:
         """Return what the search climbs, at each point."""
         pieces = np.array_split(points, 1 + len(points) // _AT_ONCE)
-        beliefs = ((self.surface.belief(some, self.noisy), some) for some in pieces)
+        beliefs = ((self.surface.belief(some, self.noise), some) for some in pieces)
         return np.concatenate([self.utility.merit(b, self.surface.space, at) for b, at in beliefs])
+
+    def band(self, points: Floats, prob: float) -> dict[str, Floats]:
+        """Return the mean, sd, lower and upper of y at each point."""
+        return self.surface.belief(points, self.noise and Noise.WHOLE).band(prob)
 
     def optima(self) -> Floats:
         """Return the local maxima, best first."""
@@ -37,7 +41,7 @@ class Problem:
         if np.count_nonzero(np.ptp(self.box, axis=0)) == 1:
             found = search.zoom(self.merits, points)
         else:
-            slope = partial(differentiate, self.utility.merit, self.surface, noisy=self.noisy)
+            slope = partial(differentiate, self.utility.merit, self.surface, self.noise, self.box)
             found = search.ascend(self.merits, slope, points, self.box)
         return found[np.argsort(-self.merits(found), kind="stable")[:_MOST_OPTIMA]]
 

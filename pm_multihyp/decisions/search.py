@@ -49,6 +49,8 @@ def ascend(
 ) -> Floats:
     """Climb by L-BFGS-B from the best of the points that lie well apart."""
     side, heights = np.where(np.ptp(box, axis=0) > 0, np.ptp(box, axis=0), 1.0), values(points)
+    if not np.isfinite(heights).all():
+        raise ValueError("cost is infinite somewhere, so has no slope. Use bounds=, or a penalty.")
     unit = heights.max() - np.median(heights) or 1.0
 
     def loss(share: Floats) -> tuple[float, Floats]:

@@ -72,7 +72,7 @@ def _logp(op: Any, values: Any, rng: Any, size: Any, weights: Any, matrices: Any
     else:
         white = pt.linalg.solve_triangular(root, value, lower=True, b_ndim=1, check_finite=False)
     logp = (log_diagonal if op.is_precision else -log_diagonal) - (white**2).sum(-1) / 2
-    valid = pt.all(weights >= 0), pt.all(pt.isfinite(log_diagonal))
+    valid = pt.all(weights >= 0), pt.all(abs(log_diagonal) < np.inf)
     message = "the weights must not be negative, and must give a positive definite sum"
     return check_parameters(logp - length * np.log(2 * np.pi) / 2, *valid, msg=message)
 
@@ -204,7 +204,8 @@ def _read_matrices(matrices: Any) -> Floats:
                 f"matrices[{c}] has the eigenvalue {least:.3g}. It must be positive semi-definite."
             )
         total += matrix / (size or 1.0)
-    if (rank := np.linalg.matrix_rank(total, hermitian=True)) < len(total):
+    scale = np.sqrt(np.where(total.diagonal() > 0, total.diagonal(), 1))
+    if (rank := np.linalg.matrix_rank(total / np.outer(scale, scale), hermitian=True)) < len(total):
         raise ValueError(
             f"The matrices' sum has rank {rank} of {len(total)}, so there is no density. Add a "
             "matrix that covers the other directions, such as the identity."

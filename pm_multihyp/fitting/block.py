@@ -1,5 +1,7 @@
 """`AdaptiveCurve`: the default prior as one term of a model of your own."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,14 +32,15 @@ from pm_multihyp.results.query import Query
 from pm_multihyp.stacks import as_datatree
 
 _OF_THE_PRIOR = "order", "nodes", "psi", "noise_psi", "end_scale", "end_span", "spacing"
+_FAR = 15
 
 
 class AdaptiveCurve:
     """A curve whose smoothness varies along x, with `fit`'s hyperprior, in the model in context.
 
     You write the likelihood, in terms of `values`. The curve starts within about five amplitudes
-    of zero, so it needs no intercept. Its variables are named ``name``, ``name_level``, ``name_u``
-    and so on.
+    of zero, so add an intercept only if y lies further away. Its variables are named ``name``,
+    ``name_level``, ``name_u`` and so on.
 
     Parameters
     ----------
@@ -151,8 +154,14 @@ class AdaptiveCurve:
             return value, log_sigma, coefficients
         if not isinstance(hint, tuple | list) or len(hint) not in (2, 3):
             raise ValueError('approximate must be (family, y), such as ("poisson", counts).')
-        family, y, options = hint[0], hint[1], {"sigma": None, **dict(*hint[2:])}
-        data = read(self._blank.given_x.array, y, data=None, family=family, **options)
+        family, y, options = hint[0], hint[1], hint[2] if len(hint) == 3 else {}
+        if not isinstance(options, Mapping) or options.keys() - {"exposure", "trials", "sigma"}:
+            raise ValueError(
+                "approximate's third item must be a dict of exposure, trials or sigma."
+            )
+        data = read(
+            self._blank.given_x.array, y, data=None, family=family, **{"sigma": None, **options}
+        )
         own = Plan(data, self._prior, family).design()
         # The hint's gaps must not move the nodes or the basis.
         frozen = {name: getattr(design, name) for name in _OF_THE_PRIOR}
@@ -161,4 +170,10 @@ class AdaptiveCurve:
         chain = mode.design.chain(mode.point)
         log_sigma += np.log(1e3)
         value[place], log_sigma[place] = chain.value, chain.log_sigma
+        if (away := np.abs(value[place] + own.centre).min() / design.amplitude) > _FAR:
+            message = (
+                f"The hint lies {away:.0f} amplitudes from zero, which the prior does not reach. "
+                "Subtract y's mean from the hint, and add it to values in the likelihood."
+            )
+            warnings.warn(message, stacklevel=3)
         return value, log_sigma, coefficients | stand_ins(mode.design, [mode.point])

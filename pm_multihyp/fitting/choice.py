@@ -7,6 +7,7 @@ import numpy as np
 from pm_multihyp.fitting.mode import Mode, find_mode, settle
 from pm_multihyp.fitting.options import Options
 from pm_multihyp.kernel import ORDERS
+from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.design import Design
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.pooling import split
@@ -22,6 +23,7 @@ _VARYING_GAIN = 3.0
 _EVIDENCE_WEIGHT = 0.1
 # Leave-one-out scores are noisy by a nat or two, and wrongly taking order 1 costs most.
 _HANDICAP = {1: 3.0, 2: 0.5}
+_WIDEST_SD = 10.0
 
 
 def choose(plan: Plan, design: Design, options: Options, report: Report) -> Mode:
@@ -82,6 +84,7 @@ def _search(design: Design, order: int | str, noise: str, report: Report) -> Mod
         return find_mode(replace(mode.design, noise="varying"), near=mode.point)
 
     modes = [steady(order) for order in orders]
+    modes = modes[:2] + [mode for mode in modes[2:] if not _runs_off(mode)]
     best = _best_predictor(modes)
     if not design.infers_noise or noise == "constant":
         return best
@@ -94,6 +97,17 @@ def _search(design: Design, order: int | str, noise: str, report: Report) -> Mod
         if not _gains(rival, fair):
             return fair
     return _best_predictor([rival if mode is best else varying(mode) for mode in modes])
+
+
+def _runs_off(mode: Mode) -> bool:
+    """Whether the data bound the curve on one side only, as a long run of zero counts does.
+
+    A high order then swings so widely that NUTS keeps hitting that bound, and diverges.
+    """
+    if mode.design.link is IDENTITY:
+        return False
+    chain = mode.design.chain(mode.point)
+    return bool(chain.moments().variance[chain.node, 0].max() > _WIDEST_SD**2)
 
 
 def _gains(varying: Mode, constant: Mode) -> bool:

@@ -14,6 +14,7 @@ from pm_multihyp.gp.surface import GaussianSurface
 from pm_multihyp.results import drawing
 from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
+from pm_multihyp.results.surface import Noise
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +66,8 @@ class GPFit:
         surface = self.surface
         points = surface.x if x is None else surface.space.read(x)
         pieces = np.array_split(points, 1 + len(points) // 5000)
-        bands = [pd.DataFrame(surface.belief(some, pred_noise).band(prob)) for some in pieces]
+        noise = Noise.WHOLE if pred_noise else Noise.NONE
+        bands = [pd.DataFrame(surface.belief(some, noise).band(prob)) for some in pieces]
         return pd.concat([surface.space.table(points), pd.concat(bands, ignore_index=True)], axis=1)
 
     def summary(self) -> Summary:

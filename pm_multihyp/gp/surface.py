@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from pm_multihyp.arrays import Floats
 from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.space import Space
+from pm_multihyp.results.surface import Noise
 
 
 @dataclass(frozen=True)
@@ -37,23 +38,23 @@ class GaussianSurface:
         """Return the data's inputs, moved into the box."""
         return np.asarray(self.x.clip(*box))
 
-    def belief(self, points: Floats, noisy: bool) -> Mixture:
+    def belief(self, points: Floats, noise: Noise) -> Mixture:
         """Return one normal a draw."""
-        return self._mixture((self._whitened(k, points) for k in range(len(self.rates))), noisy)
+        return self._mixture((self._whitened(k, points) for k in range(len(self.rates))), noise)
 
-    def slopes(self, point: Floats, noisy: bool) -> tuple[Mixture, Floats, Floats]:
+    def slopes(self, point: Floats, noise: Noise) -> tuple[Mixture, Floats, Floats]:
         """Differentiate the covariance function exactly."""
         rates = self.rates[:, None]
         apart = (self.x - point) * rates
         prior = (self.amplitudes[:, None] ** 2 * np.exp(-np.vecdot(apart, apart) / 2))[..., None]
         both = self._whiteners @ np.dstack([prior, prior * apart * rates])
         whitened, slopes = both[..., :1], both[..., 1:]
-        belief, by_mean = self._mixture(whitened, noisy), self._white_data[:, None] @ slopes
+        belief, by_mean = self._mixture(whitened, noise), self._white_data[:, None] @ slopes
         return belief, by_mean[:, 0], -np.sum(whitened * slopes, axis=1) / belief.sds
 
     def covariance(self, points: Floats, others: Floats) -> tuple[Floats, Floats]:
         """Add the covariance within draws to that between them."""
-        here, there = self.belief(points, False), self.belief(others, False)
+        here, there = self.belief(points, Noise.NONE), self.belief(others, Noise.NONE)
         total = (here.means - here.mean).T @ (there.means - there.mean)
         for k in range(len(self.rates)):
             total += self._prior(k, points, others)
@@ -86,10 +87,12 @@ class GaussianSurface:
     def _whitened(self, k: int, points: Floats) -> Floats:
         return np.asarray(self._whiteners[k] @ self._prior(k, self.x, points))
 
-    def _mixture(self, whitened: Iterable[Floats], noisy: bool) -> Mixture:
+    def _mixture(self, whitened: Iterable[Floats], noise: Noise) -> Mixture:
         """Summarise each draw's whitened covariances between the data and the points."""
         pairs = zip(self._white_data, whitened, strict=True)
         means, known = np.stack([(data @ own, np.sum(own**2, 0)) for data, own in pairs], axis=1)
         prior = self.amplitudes[:, None] ** 2
-        variance = np.maximum(prior - known, 1e-15 * prior) + noisy * self.sigmas[:, None] ** 2
+        variance = (
+            np.maximum(prior - known, 1e-15 * prior) + bool(noise) * self.sigmas[:, None] ** 2
+        )
         return Mixture(means + self.centre, np.sqrt(variance))

@@ -169,21 +169,33 @@ def _scan(density: Density, names: Sequence[str]) -> Floats:
 
 def _climb_integrated(density: Density, start: Floats, inner: Any) -> Summit:
     """Maximise over the outer coordinates Laplace's approximation to the inner ones' integral."""
-    latest = climb(density, start, reach=np.where(inner, np.inf, 0)).position
+    latest, root = start, np.eye(len(start))[:, inner]
 
     def integrate(outer: Floats) -> Summit:
-        position = latest.copy()
-        position[~inner] = outer
-        mode = climb(density, position, reach=np.where(inner, np.inf, 0), tolerance=1e-6)
+        """Climb where the last curvature is the identity, which takes only a few steps."""
+        nonlocal root
+        base = latest.copy()
+        base[~inner] = outer
+
+        def whitened(white: Floats) -> tuple[float, Floats]:
+            value, gradient = density(base + root @ white)
+            return value, gradient @ root
+
+        mode = climb(whitened, np.zeros(inner.sum()), tolerance=1e-6)
         if not np.isfinite(mode.value):
-            return mode
-        eigenvalues = np.linalg.eigvalsh(curvature(density, mode.position, inner))
-        occam = np.sum(np.log(2 * np.pi / eigenvalues)) / 2 if eigenvalues[0] > 0 else -np.inf
-        return mode._replace(value=mode.value + occam)
+            return mode._replace(position=base)
+        position = base + root @ mode.position
+        eigenvalues, axes = np.linalg.eigh(curvature(density, position, inner))
+        if not eigenvalues[0] > 0:
+            return Summit(position, -np.inf, False)
+        root[inner] = axes / np.sqrt(eigenvalues)
+        occam = np.sum(np.log(2 * np.pi / eigenvalues)) / 2
+        return Summit(position, mode.value + occam, mode.converged)
 
     if inner.all():
         return integrate(np.empty(0))
     best = integrate(start[~inner])
+    latest = best.position
 
     def loss(outer: Floats) -> float:
         nonlocal best, latest

@@ -85,11 +85,14 @@ class Observed(NamedTuple):
         rates that the data rule out. This one does not.
         """
         chain, (nodes, shares) = self.at_mode(), normal_nodes()
+        limit, change = np.ones(len(self.y)), np.zeros(len(self.y))
         for _ in range(_MAX_STEPS):
             mean, sd = self._marginals(chain)
             aim = self.matched(mean + sd * nodes[:, None], shares)
-            # Each weight moves part of the way, and at most by a factor of e.
-            gain = np.exp(np.clip(chain.log_sigma - aim.log_sigma, -1, 1))
+            # Each log weight moves part of the way, within a limit that tightens if it turns back.
+            wanted = chain.log_sigma - aim.log_sigma
+            limit = np.where(wanted * change < 0, limit / 2, np.minimum(1.2 * limit, 1))
+            gain = np.exp(change := np.clip(wanted, -limit, limit))
             pull = (aim.value + self.centre - mean) * np.exp(-2 * aim.log_sigma)
             weight = gain * np.exp(-2 * chain.log_sigma)
             before = chain.value + self.centre - mean

@@ -10,7 +10,7 @@ from pm_multihyp.checks import check_between, check_choice, check_count
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY, Link
-from pm_multihyp.model.intake import read_query
+from pm_multihyp.model.intake import line_up, read_query
 from pm_multihyp.model.support import named_size, read_new_size
 from pm_multihyp.results import beliefs, features
 from pm_multihyp.results.beliefs import Places
@@ -159,6 +159,8 @@ def _places(record: Record, x: Any, sizes: dict[str, Any], noisy: bool) -> tuple
                 f"{kind.size_name} applies to new data. Drop it, or pass pred_noise=True."
             )
         return given, Places.at(numbers)
+    if np.ndim(x) and np.ndim(size):
+        line_up({"x": x, kind.size_name: size}, None)
     if size is None and data.size is not None:
         stated = data.size[~np.isnan(data.size)]
         if not (own and len(stated) == len(data.x)) and np.ptp(stated):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.likelihoods.families import Family
@@ -68,12 +69,29 @@ def of_observation(posterior: Posterior, places: Places) -> Mixture:
     return Mixture(drawn.T, np.zeros_like(drawn.T))
 
 
+def moments_of_count(posterior: Posterior, x: Floats) -> Mixture:
+    """Return normals with a new count's mean and variance, free of any noise from simulating."""
+    f, link = posterior.mixture(x).atoms(np.asarray).means, posterior.design.link
+    family = family_at(posterior, Places.at(x), posterior.components)
+    information = type(family)(tail=np.resize(family.tail, (len(f), 1))).weight(link.inverse(f), f)
+    return Mixture(link.inverse(f), link.slope(f) / np.sqrt(information + np.finfo(float).tiny))
+
+
 def log_predictive_density(posterior: Posterior, places: Places, y: Floats) -> Floats:
     """Return the log density of new observations."""
     if posterior.design.is_gaussian:
         return of_observation(posterior, places).log_density(y)
-    family = family_at(posterior, places, posterior.components)
-    density = posterior.mixture(places.x).expect(lambda f: np.exp(family.log_density(y, f)))
+    curve, family = posterior.mixture(places.x), family_at(posterior, places, posterior.components)
+    # The likelihood may be too narrow for the curve's nodes, so nodes near y share the integral.
+    weight = family.weight(y, guess := family.guess(y))
+    variance = 1 / (weight + curve.sds**-2)
+    near = Mixture(curve.means + variance * weight * (guess - curve.means), np.sqrt(variance))
+
+    def integrand(f: Floats) -> Floats:
+        own, other = (((f - m.means) / m.sds) ** 2 / 2 + np.log(m.sds) for m in (curve, near))
+        return np.asarray(np.exp(family.log_density(y, f)) * special.expit(other - own))
+
+    density = curve.expect(integrand) + near.expect(integrand)
     return np.asarray(np.log(np.maximum(density, np.finfo(float).tiny)))
 
 

@@ -12,6 +12,8 @@ from pm_multihyp.likelihoods.links import IDENTITY, Link
 from pm_multihyp.quadrature import normal_nodes
 
 _ATOMS, _GOLDEN = 2000, (5**0.5 - 1) / 2
+# Were a wide normal's far tail trusted, it would swamp the mean of a rate that zeros hold down.
+_TRUSTED_SDS = 4.0
 
 
 class Mixture(NamedTuple):
@@ -118,8 +120,9 @@ class Transformed(NamedTuple):
     def band(self, prob: float) -> dict[str, Floats]:
         """Return the mean, sd, and the equal-tailed interval that holds ``prob``."""
         inverse, band = self.link.inverse, self.mixture.band(prob)
-        mean = self.mixture.expect(inverse)
-        sd = np.sqrt(self.mixture.expect(lambda f: (inverse(f) - mean) ** 2))
+        most = self.mixture.means + _TRUSTED_SDS * self.mixture.sds
+        mean = self.mixture.expect(lambda f: inverse(np.minimum(f, most)))
+        sd = np.sqrt(self.mixture.expect(lambda f: (inverse(np.minimum(f, most)) - mean) ** 2))
         return {
             "mean": mean,
             "sd": sd,

@@ -10,7 +10,7 @@ import pandas as pd
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_choice
 from pm_multihyp.model.axis import Axis
-from pm_multihyp.model.intake import read_query
+from pm_multihyp.model.intake import line_up, read_query
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Space:
             if missing := [name for name in self.names if name not in by_name]:
                 raise ValueError(f"x lacks the inputs {missing}. Give every one of {self.names}.")
             columns = [by_name[name] for name in self.names]
+            line_up({n: by_name[n] for n in self.names if isinstance(by_name[n], pd.Series)}, None)
         else:
             array = np.asarray(x)
             columns = list(
@@ -77,14 +78,16 @@ class Space:
             raise ValueError(f"{argument} must give (lowest, highest) for inputs among {names}.")
         for name, pair in ranges.items():
             check_choice(argument, name, names)
+            if {np.inf, -np.inf} & set(np.ravel(pair).tolist()):
+                raise ValueError(f"{argument}={pair!r} has no end. Give two finite {name}.")
             ends = read_query(pair, self.axes[names.index(name)], argument)[1]
             if len(ends) != 2 or not ends[0] < ends[1]:
                 fault = "reversed" if np.any(np.diff(ends) < 0) else "empty, or not a range"
                 cure = f"Give two {name}, the smaller first."
                 raise ValueError(f"{argument}={pair!r} is {fault}. {cure}")
             box[:, names.index(name)] = ends
-        for name, value in (fixed or {}).items():
-            check_choice("fixed", name, names)
+        for key, value in () if fixed is None else fixed.items():
+            check_choice("fixed", name := str(key), names)
             if name in ranges or np.ndim(value):
                 raise ValueError(
                     f"fixed needs one value of {name!r}, and {argument} no range for it."

@@ -1,6 +1,7 @@
 """What a decision needs of a fitted model, and how a spline supplies it."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,12 @@ from pm_multihyp.results.record import Record
 from pm_multihyp.results.space import Space
 
 
+class Noise(IntEnum):
+    """How much of a new measurement's noise a belief must hold."""
+
+    NONE, MOMENTS, WHOLE = range(3)
+
+
 class Surface(Protocol):
     """The posterior of y as a function of the inputs. Points are rows of numbers in ``space``."""
 
@@ -25,10 +32,10 @@ class Surface(Protocol):
     def landmarks(self, box: Floats) -> Floats:
         """Return points in the box that show the detail which an even scatter could miss."""
 
-    def belief(self, points: Floats, noisy: bool) -> Mixture:
+    def belief(self, points: Floats, noise: Noise) -> Mixture:
         """Return the posterior of y, or of a new measurement, on the data's scale."""
 
-    def slopes(self, point: Floats, noisy: bool) -> tuple[Mixture, Floats, Floats]:
+    def slopes(self, point: Floats, noise: Noise) -> tuple[Mixture, Floats, Floats]:
         """Return it at one point, and the gradients of its means and sds, (component, input)."""
 
     def covariance(self, points: Floats, others: Floats) -> tuple[Floats, Floats]:
@@ -60,18 +67,21 @@ class SplineSurface:
         """Return the nodes, and x between them."""
         return fine_grid(self.record.posterior, *box[:, 0])[:, None]
 
-    def belief(self, points: Floats, noisy: bool) -> Mixture:
+    def belief(self, points: Floats, noise: Noise) -> Mixture:
         """Return a mixture of normals or, under a link, of many equally likely values."""
         posterior, x = self.record.posterior, points[:, 0]
-        if noisy:
+        link = posterior.design.link
+        if noise is Noise.MOMENTS and link is not IDENTITY:
+            return beliefs.moments_of_count(posterior, x)
+        if noise:
             return beliefs.of_observation(posterior, Places.at(x))
-        mixture, link = posterior.mixture(x), posterior.design.link
+        mixture = posterior.mixture(x)
         return mixture if link is IDENTITY else mixture.atoms(link.inverse)
 
-    def slopes(self, point: Floats, noisy: bool) -> tuple[Mixture, Floats, Floats]:
+    def slopes(self, point: Floats, noise: Noise) -> tuple[Mixture, Floats, Floats]:
         """Take differences, since the posterior is exact at any x."""
         step = 1e-7 * np.ptp(self.space.extent)
-        means, sds, _ = self.belief(point + step * np.array([[0], [-1], [1]]), noisy)
+        means, sds, _ = self.belief(point + step * np.array([[0], [-1], [1]]), noise)
         slopes = [np.diff(values[:, 1:]) / (2 * step) for values in (means, sds)]
         return Mixture(means[:, :1], sds[:, :1]), slopes[0], slopes[1]
 
@@ -81,8 +91,9 @@ class SplineSurface:
 
     def noise_variance(self, points: Floats) -> Floats:
         """Return the inverse of the information in a measurement of the data's usual size."""
-        posterior, sizes = self.record.posterior, self.record.observations.size
-        places = Places.at(points[:, 0], size=None if sizes is None else np.nanmedian(sizes))
+        posterior, data = self.record.posterior, self.record.observations
+        size = None if data.size is None else np.median(data.size[data.rows])
+        places = Places.at(points[:, 0], size=size)
         family, f = beliefs.family_at(posterior, places, [posterior.typical]), 0 * places.x
         if posterior.design.link is not IDENTITY:
             f = posterior.mixture(places.x).mean

@@ -14,6 +14,8 @@ from scipy import stats
 from pm_multihyp.checks import ConvergenceWarning, check_between, check_choice, check_count
 from pm_multihyp.fitting.fit import fit
 from pm_multihyp.fitting.options import METHODS
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import Link
 from pm_multihyp.model.intake import Observations, read
 from pm_multihyp.results import drawing
 from pm_multihyp.results.record import METHOD_NAMES
@@ -140,15 +142,17 @@ def calibrate(
     sizes = {k: options.get(k) for k in ("exposure", "trials")}
     observations = read(x, np.zeros(len(x)), sigma, None, family, **sizes)
     x, rng = observations.given_x, np.random.default_rng(random_seed)
+    # These have lost the rows with no x, as x has.
+    options |= {name: observations.size for name, size in sizes.items() if size is not None}
     if truth is None:
         data = from_prior(observations, family, options, replicates, rng)
-        options |= {"sigma": sigma}
+        options |= {"sigma": observations.sigma}
     else:
         data = from_truth(observations, read_truth(truth, x), family, tail, replicates, rng)
 
     seeds = rng.integers(2**63, size=replicates)
     tasks = [
-        (x, replicate, prob, {"random_seed": seed, **options, **own})
+        (x, replicate, FAMILIES[family].link, prob, {"random_seed": seed, **options, **own})
         for own in methods.values()
         for replicate, seed in zip(data, seeds, strict=True)
     ]
@@ -164,13 +168,18 @@ def calibrate(
     return Calibration(title, {}, table, [], results, observations, kinds, prob)
 
 
-def _assess(x: Any, replicate: Replicate, prob: float, options: dict[str, Any]) -> xr.Dataset:
+def _assess(
+    x: Any, replicate: Replicate, drawn_by: Link, prob: float, options: dict[str, Any]
+) -> xr.Dataset:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = fit(x, replicate.y, progressbar=False, **options)
     posterior = result.record.posterior
     mixture, link = posterior.mixture(result.record.observations.x), posterior.design.link
-    pointwise = score(mixture.through(link).band(prob), link.inverse(replicate.curve), prob)
-    pointwise["rank"] = mixture.cdf(replicate.curve)
+    truth = drawn_by.inverse(replicate.curve)
+    pointwise = score(mixture.through(link).band(prob), truth, prob)
+    pointwise["rank"] = mixture.cdf(
+        replicate.curve if link.name == drawn_by.name else link.apply(truth)
+    )
     overall = {
         "converged": result.converged,
         "seconds": result.record.seconds,

@@ -158,15 +158,23 @@ def test_a_strong_correlation_is_not_pulled_towards_zero():
     assert_allclose(np.arctanh(fit.predict([0.5, 1], correlation=True)["mean"]), [2.5, 5], atol=0.3)
 
 
+def test_a_quiet_end_is_not_given_the_error_of_the_noisy_end_s_mean():
+    x = np.linspace(0, 1, 200)
+    y = 5 + np.random.default_rng(2).normal(size=(200, 2)) * 10 ** (2 * x - 2)[:, None]
+    fit = mh.covariance.fit(x, y, method="evidence", basis_size=4, progressbar=False)
+    assert abs(fit.predict(0.05, correlation=True)["mean"].item()) < 0.3
+    assert_allclose(fit.predict(0.05)["mean"][[0, 2]], 10**-3.8, rtol=0.5)
+
+
 def test_pooling_many_vectors_hardly_moves_the_likelihood():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 5000)
     truth = {"line": rng.normal(size=(2, 3)) / 2, "wiggles": rng.normal(size=(8, 3))}
-    truth["log_scale"] = np.array([-1.0, -0.5])
+    truth |= {"log_scale": np.array([-1.0, -0.5]), "mean": np.array([0.3, -1])}
     covariance = covariance_at(truth, x, 2)
     y = (np.linalg.cholesky(covariance) @ rng.normal(size=(5000, 2, 1)))[..., 0]
     squares = y[:, None] @ np.linalg.solve(covariance, y[..., None])
     exact = -(squares.sum() + np.linalg.slogdet(2 * np.pi * covariance)[1].sum()) / 2
-    density = Density.of(build_model(["a", "b"], x, y, 10), truth)
+    density = Density.of(build_model(["a", "b"], x, y + truth["mean"], 10), truth)
     assert density.describe(density.start)[1] == pytest.approx(exact, abs=2)
     step = 1e-6 * rng.normal(size=len(density.start))
     change = density(density.start + step)[0] - density(density.start - step)[0]

@@ -111,3 +111,38 @@ def test_every_method_measures_near_the_region(any_fit):
 def test_bad_calls(call, message, fits):
     with pytest.raises(ValueError, match=message):
         call(fits["evidence"])
+
+
+def test_rows_with_no_exposure_are_gaps_to_the_next_experiment():
+    x, hours = np.linspace(0, 1, 100), 1.0 * (np.arange(100) % 5 > 2)
+    counts = np.random.default_rng(0).poisson(5 * hours * np.exp(np.sin(6 * x)))
+    fits = [
+        ml2(x, counts, family="poisson", exposure=hours, order=2),
+        ml2(x, np.where(hours, counts, np.nan), family="poisson", order=2),
+    ]
+    assert_allclose(*(mh.next_inputs(fit, (0.4, 0.6), 3) for fit in fits), rtol=1e-3)
+
+
+def test_a_new_count_s_moments_are_exact_however_rare_it_is():
+    x = np.linspace(0, 1, 100)
+    counts = np.random.default_rng(0).poisson(20 * np.exp(np.sin(6 * x)))
+    fit = ml2(x, counts, family="poisson", exposure=2e5, order=2)
+    rate, best = fit.predict(x), mh.best_input(fit, Mean(), pred_noise=True)
+    assert best.x == mh.best_input(fit, Mean()).x
+    square = rate["mean"] + rate["mean"] ** 2 + rate["sd"] ** 2
+    assert_allclose(Target(0).expected(fit, x, pred_noise=True), -square, rtol=1e-3)
+    assert_allclose(Mean().gradient(fit, 0.5, pred_noise=True), -6e-4, rtol=0.3)
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_an_exponential_out_of_scale_with_its_cost_is_refused(minimize):
+    x, y = noisy_wave(1)
+    with pytest.raises(ValueError, match="Subtract a typical value"):
+        mh.best_input(ml2(x, y + 1000), Exponential(1, minimize=minimize, cost=np.zeros_like))
+
+
+def test_a_cost_is_asked_only_about_inputs_within_the_bounds(hills):
+    best = mh.best_input(hills, Mean(cost=lambda x: 9 * np.sqrt(x["b"])), {"b": (0, 50)})
+    assert best.x["b"] == 0
+    with pytest.raises(ValueError, match="cost is infinite"):
+        mh.best_input(hills, Mean(cost=lambda x: np.where(x["a"] > 0.5, np.inf, 0)))

@@ -89,3 +89,10 @@ def test_gradients_through_a_mean_and_a_sigma_expression():
     density, at = Density.of(model, {}), RNG.normal(size=5)
     slopes = [(density(at + 1e-5 * e)[0] - density(at - 1e-5 * e)[0]) / 2e-5 for e in np.eye(5)]
     assert_allclose(density(at)[1], slopes, rtol=1e-5)
+
+
+def test_a_hint_far_from_zero_is_flagged():
+    x = np.linspace(0, 1, 30)
+    y = np.random.default_rng(0).normal(300 + np.sin(6 * x), 0.2)
+    with pm.Model(), pytest.warns(UserWarning, match="Subtract y's mean"):
+        mh.AdaptiveCurve("f", x, approximate=("gaussian", y))

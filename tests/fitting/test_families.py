@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import pm_multihyp as mh
+from pm_multihyp.results.beliefs import Places, log_predictive_density
 from tests.helpers import assert_same_band, ml2
 
 X = np.linspace(0, 1, 150)
@@ -164,3 +165,32 @@ def test_many_curves_with_their_own_exposures(rates):
 
 def test_the_model_has_the_users_likelihood(rates):
     assert rates["NUTS"].model["y"].owner.op == pm.Poisson.dist(1.0).owner.op
+
+
+@pytest.mark.parametrize(
+    ("method", "order"), [("evidence", 3), ("laplace", 3), ("evidence", "auto")]
+)
+def test_a_pulse_on_a_background_of_zeros(method, order):
+    rate = 50 * np.exp(-(((X - 0.4) / 0.05) ** 2) / 2)
+    counts = np.random.default_rng(2).poisson(rate)
+    fit = ml2(X, counts, family="poisson", method=method, order=order)
+    assert fit.order == (2 if order == "auto" else order)
+    band = fit.predict()
+    assert np.mean((band["mean"] - rate) ** 2) < np.mean((counts - rate) ** 2) / 2
+    assert band["mean"][X > 0.7].max() < 0.01
+
+
+def test_the_density_of_a_huge_new_count_is_that_of_its_rate():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(1e8 * np.exp(rng.normal(np.sin(6 * X), 0.3)))
+    fit = ml2(X[::4], counts[::4], family="poisson", order=1)
+    link = fit.predict(X[2::4], scale="link")
+    found = log_predictive_density(fit.record.posterior, Places.at(X[2::4]), counts[2::4])
+    exact = stats.lognorm.logpdf(counts[2::4], link["sd"], scale=np.exp(link["mean"]))
+    assert_allclose(found, exact, atol=0.02)
+
+
+def test_new_exposures_are_not_paired_with_x_of_another_index():
+    fit, new = ml2(X, COUNTS, family="poisson", exposure=EXPOSURE, order=2), pd.Series([0.2, 0.7])
+    with pytest.raises(ValueError, match="different indexes"):
+        fit.predict(new, pred_noise=True, exposure=new[::-1])

@@ -149,6 +149,8 @@ def test_a_second_fit_compiles_nothing_and_leaves_the_first_alone(fits):
 
 
 def test_an_interrupt_stops_the_fit_and_the_next_one_works(fits, spike):
+    # A shell's background jobs start with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(1.0, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         mh.fit(spike.x, spike.y, draws=100, tune=1_000_000, progressbar=False)

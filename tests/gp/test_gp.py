@@ -66,3 +66,13 @@ def test_nuts_widens_the_band():
     utility = mh.utility.Exponential(2)
     near = utility.expected(full, np.add([0.3, 0.6], 1e-5 * np.vstack([np.eye(2), -np.eye(2)])))
     assert_allclose(gradient[0], (near[:2] - near[2:]) / 2e-5, rtol=1e-4)
+
+
+def test_inputs_may_be_named_like_results_or_by_numbers():
+    table = pd.DataFrame(X[:, [2, 6, 0]], columns=["mean", "expected_utility", 0])
+    gp = mh.fit_gp(table, Y, method="evidence")
+    best = mh.best_input(gp, mh.utility.Mean(), fixed=pd.Series({0: 0.5}))
+    assert best.x.index.tolist() == ["mean", "expected_utility", "0"]
+    assert best.expected_utility == pytest.approx(gp.predict(best.x).iloc[0, -4])
+    with pytest.raises(ValueError, match="different indexes"):
+        gp.predict({**table, 0: table[0][::-1]})

@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import pm_multihyp as mh
 
@@ -30,3 +32,20 @@ def test_simulating_needs_a_fixed_prior_or_a_sigma():
         mh.calibrate(np.arange(30), **QUIET)
     with pytest.raises(ValueError, match="sigma is missing"):
         mh.calibrate(np.arange(30), np.sin, **QUIET)
+
+
+def test_a_method_of_another_family_is_scored_on_the_data_s_scale():
+    x, methods = np.linspace(0, 1, 60), {"own": {}, "other": {"family": "gaussian"}}
+    options = {"family": "poisson", "method": "evidence", "order": 2, "replicates": 2, **QUIET}
+    errors = mh.calibrate(x, 10 * np.exp(np.sin(6 * x)), methods=methods, **options).table.iloc[0]
+    assert errors["other"] < 2 * errors["own"]
+
+
+def test_exposures_follow_their_rows_through_shuffling_and_a_missing_x():
+    rows = pd.DataFrame({"x": [*range(30), None], "hours": range(1, 32)}).iloc[::-1]
+    options = {"family": "poisson", "methods": "evidence", "order": 2, "replicates": 2, **QUIET}
+    studies = [
+        mh.calibrate(table["x"], np.ones_like, exposure=table["hours"], **options)
+        for table in (rows, rows.dropna().reset_index())
+    ]
+    assert_allclose(*(study.table.loc["RMSE"] for study in studies))
