@@ -48,10 +48,4 @@ def test_every_public_name_has_an_example():
         if inspect.ismodule(module):
             public |= {f"{name}.{own}": getattr(module, own) for own in module.__all__}
     lacking = {name for name, own in public.items() if callable(own) and ">>>" not in own.__doc__}
-    # These are base classes and records, which other calls return or take.
-    assert lacking == {
-        "basis.Basis",
-        "utility.Utility",
-        "datasets.Signal",
-        "covariance.CovarianceFit",
-    }
+    assert not lacking

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import pm_multihyp as mh
 from pm_multihyp.inference.density import Density
 from pm_multihyp.stacks import as_datatree
-from tests.helpers import PYTHON, assert_same_band
+from tests.helpers import PYTHON
 
 RNG = np.random.default_rng(0)
 X, Z = RNG.uniform(size=80), RNG.normal(size=80)
@@ -37,11 +37,11 @@ def test_a_curve_with_a_covariate_is_sampled_and_predicted():
     band = curve.predict(trace)
     assert np.mean((band["lower"] < CURVE) & (band["upper"] > CURVE)) > 0.85
     values = drawn["posterior_predictive"]["new"]
-    assert_same_band(
-        {"mean": values.mean(["chain", "draw"]), "sd": values.std(["chain", "draw"])},
-        curve.predict(trace, new),
-        0.2,
-    )
+    # Beyond the data the tails are too heavy for an sd to settle, so quantiles are compared.
+    band = curve.predict(trace, new, prob=0.8)
+    for edge, share in (("lower", 0.1), ("upper", 0.9)):
+        below = (values < band[edge].to_numpy()).mean(["chain", "draw"])
+        assert_allclose(below, share, atol=0.035)
 
 
 def test_the_prior_does_not_depend_on_the_hint():
