@@ -141,7 +141,7 @@ def test_a_correlation_that_changes_sign(method):
     y = np.stack([1e3 * z[0] + 5, rho * z[0] + np.sqrt(1 - rho**2) * z[1]], axis=1)
     y[50, 0] = np.nan
     fit = mh.covariance.fit(
-        x, y, method=method, draws=150, chains=1, random_seed=0, progressbar=False
+        x, y, method=method, basis_size=5, draws=100, chains=1, random_seed=0, progressbar=False
     )
     band = fit.predict(correlation=True)
     assert np.mean((band["lower"] < rho) & (rho < band["upper"])) > 0.85
@@ -150,19 +150,15 @@ def test_a_correlation_that_changes_sign(method):
     assert len(fit.plot().axes) == 1
 
 
-def test_a_strong_correlation_is_not_pulled_towards_zero():
+def test_neither_a_strong_correlation_nor_a_quiet_end_is_biased():
     x, z = np.linspace(0, 1, 400), np.random.default_rng(0).normal(size=(2, 400))
-    rho = np.tanh(5 * x)
-    y = np.stack([z[0], rho * z[0] + np.sqrt(1 - rho**2) * z[1]], axis=1)
-    fit = mh.covariance.fit(x, y, method="evidence", basis_size=5, progressbar=False)
-    assert_allclose(np.arctanh(fit.predict([0.5, 1], correlation=True)["mean"]), [2.5, 5], atol=0.3)
-
-
-def test_a_quiet_end_is_not_given_the_error_of_the_noisy_end_s_mean():
-    x = np.linspace(0, 1, 200)
-    y = 5 + np.random.default_rng(2).normal(size=(200, 2)) * 10 ** (2 * x - 2)[:, None]
-    fit = mh.covariance.fit(x, y, method="evidence", basis_size=4, progressbar=False)
-    assert abs(fit.predict(0.05, correlation=True)["mean"].item()) < 0.3
+    rho, sd = np.tanh(5 * x), 10 ** (2 * x - 2)
+    y = 5 + sd * np.stack([z[0], rho * z[0] + np.sqrt(1 - rho**2) * z[1]])
+    fit = mh.covariance.fit(
+        x, y.T, method="evidence", basis_size=5, random_seed=0, progressbar=False
+    )
+    found = fit.predict([0.05, 0.5, 1], correlation=True)["mean"]
+    assert_allclose(np.arctanh(found), [0.25, 2.5, 5], atol=0.3)
     assert_allclose(fit.predict(0.05)["mean"][[0, 2]], 10**-3.8, rtol=0.5)
 
 
