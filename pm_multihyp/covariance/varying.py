@@ -17,6 +17,7 @@ from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.model.columns import as_floats
 from pm_multihyp.model.intake import Observations, line_up, read
 from pm_multihyp.model.tables import read_columns
+from pm_multihyp.threads import one_thread
 
 MAX_POINTS = 100_000
 _COEFFICIENTS = "line", "wiggles", "mean"
@@ -68,16 +69,17 @@ def fit(
     position, sds = observations.x[observations.rows] / observations.x.max(), values.std(0)
     model = build_model(names, position, (values - np.median(values, 0)) / sds, basis_size)
     search: dict[str, Any] = {"integrate": _COEFFICIENTS, "starts": 1, "start": {"log_scale": -0.5}}
-    best = maximize_evidence(model, progressbar=progressbar, **search)
-    density, faults = Density.of(model, best.point), list[str]()
-    normal = Normal.at_mode(density, free := density.entries_of(_COEFFICIENTS))
-    if method == "nuts":
-        run = small.sample_about(density, normal, draws, chains, random_seed, progressbar)
-        samples, stats, faults = run
-    else:
-        whites = np.random.default_rng(random_seed).standard_normal((draws or DRAWS, len(free)))
-        flats = np.array([[normal.colour(white * free) for white in whites]])
-        samples, stats = density.describe(flats)[0], xr.Dataset()
+    with one_thread():
+        best = maximize_evidence(model, progressbar=progressbar, **search)
+        density, faults = Density.of(model, best.point), list[str]()
+        normal = Normal.at_mode(density, free := density.entries_of(_COEFFICIENTS))
+        if method == "nuts":
+            run = small.sample_about(density, normal, draws, chains, random_seed, progressbar)
+            samples, stats, faults = run
+        else:
+            whites = np.random.default_rng(random_seed).standard_normal((draws or DRAWS, len(free)))
+            flats = np.array([[normal.colour(white * free) for white in whites]])
+            samples, stats = density.describe(flats)[0], xr.Dataset()
     small.warn_of(faults)
     trace, converged = small.as_trace(model, samples, stats), best.converged and not faults
     return CovarianceFit(method, names, converged, trace, model, observations, sds)

@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_fn
+from pytensor.compile import get_mode
 from pytensor.graph import clone_replace, rewrite_graph
 from pytensor.graph.rewriting.basic import MergeOptimizer
 
@@ -19,6 +20,8 @@ from pm_multihyp.stacks import UNCOMPILED
 
 # A PyTensor function has one workspace, and threads may share a program.
 _UNCONSTRAINING = Lock()
+# That rewrite is for sparse matrices, and would warn of a missing BLAS that Numba does not need.
+_NATIVE = get_mode("NUMBA").excluding("local_usmm")
 
 
 class Program:
@@ -81,7 +84,7 @@ class Program:
         function = pm.compile(
             [flat, sizes, *self.data.values()],
             outputs,
-            mode="NUMBA" if self._native else INTERPRETED,
+            mode=_NATIVE if self._native else INTERPRETED,
             on_unused_input="ignore",
             trust_input=True,
         )

@@ -133,7 +133,8 @@ def maximize_evidence(
         raise ValueError("model needs free variables, all continuous. Sum out any discrete ones.")
 
     plain = Density.of(model, start or {})
-    under_integral = Density.of(model, start or {}, integrate) if integrate else plain
+    transformed = any(model.rvs_to_transforms[model[name]] for name in integrate)
+    under_integral = Density.of(model, start or {}, integrate) if transformed else plain
     inner = plain.entries_of(integrate)
 
     # A scan of the other variables would seek the very joint mode that integrating avoids.

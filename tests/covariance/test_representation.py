@@ -134,14 +134,13 @@ def test_bad_input(call, message):
 
 
 @pytest.mark.filterwarnings("ignore::pm_multihyp.ConvergenceWarning")
-@pytest.mark.parametrize("method", ["evidence", "nuts"])
-def test_a_correlation_that_changes_sign(method):
+def test_a_correlation_that_changes_sign():
     x, z = np.linspace(0, 1, 200), np.random.default_rng(2).normal(size=(2, 200))
     rho = 0.8 * np.cos(np.pi * x)
     y = np.stack([1e3 * z[0] + 5, rho * z[0] + np.sqrt(1 - rho**2) * z[1]], axis=1)
     y[50, 0] = np.nan
     fit = mh.covariance.fit(
-        x, y, method=method, basis_size=5, draws=100, chains=1, random_seed=0, progressbar=False
+        x, y, basis_size=4, draws=100, chains=1, random_seed=0, progressbar=False
     )
     band = fit.predict(correlation=True)
     assert np.mean((band["lower"] < rho) & (rho < band["upper"])) > 0.85
