@@ -16,10 +16,11 @@ Report = Callable[..., Any]
 @contextmanager
 def progress(description: str, total: float | None, shown: bool) -> Iterator[Report]:
     """Yield a function that takes ``advance=``, ``completed=``, ``total=`` and so on."""
-    if not shown:
+    console = Console(theme=default_progress_theme, stderr=True)
+    # A log file would get no bar, only a blank line.
+    if not (shown and (console.is_interactive or console.is_jupyter)):
         yield lambda **_: None
         return
-    console = Console(theme=default_progress_theme, stderr=True)
     columns = "{task.description}", BarColumn(), TimeElapsedColumn(), "{task.fields[note]}"
     with Progress(*columns, console=console, transient=True) as bar:
         yield partial(bar.update, bar.add_task(description, total=total, note=""))

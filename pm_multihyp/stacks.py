@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import arviz
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
@@ -18,6 +19,11 @@ def as_datatree(trace: Any) -> xr.DataTree:
     """Return a sampler's result as a DataTree; PyMC 5 gives an InferenceData."""
     tree: xr.DataTree = trace if isinstance(trace, xr.DataTree) else trace.to_datatree()
     return tree
+
+
+def as_native_trace(tree: xr.DataTree) -> Any:
+    """Return the type that PyMC's samplers give, which is the one its predictive sampling takes."""
+    return arviz.InferenceData.from_datatree(tree) if PYMC_5 else tree
 
 
 def standard_normals(size: Any, rng: Any) -> tuple[Any, TensorVariable]:

@@ -11,7 +11,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
 from pm_multihyp.distributions.ops import CACHE_KEY
-from pm_multihyp.kernel import coefficients
+from pm_multihyp.kernel import call, coefficients
 
 
 class Loop(Op):
@@ -33,7 +33,7 @@ class Loop(Op):
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         """Run the loop."""
-        results = getattr(coefficients, self.loop)(*map(np.asarray, inputs))
+        results = call(getattr(coefficients, self.loop), *map(np.asarray, inputs))
         for output, result in zip(outputs, results, strict=True):
             output[0] = result
 

@@ -14,7 +14,7 @@ from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
-from pm_multihyp.kernel import ORDERS, SOURCE_DIGEST, linked, specialise
+from pm_multihyp.kernel import ORDERS, SOURCE_DIGEST, call, linked, specialise
 
 _CHAIN = "(c),(c),(p,p),(p),(m),(m),(m)"
 _LOG_ALPHA, _WIDTH, _END_ROWS, _END_LOG_WEIGHT, _NODE, _VALUE, _LOG_SIGMA, _FURTHER = range(8)
@@ -49,7 +49,7 @@ class _KernelOp(Op):
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         """Call the kernel from Python."""
         function = specialise(self.method, len(inputs[_END_ROWS]), self.continuous)
-        results = self.call(lambda arguments: function(*arguments), self.anchor)(*inputs)
+        results = self.call(lambda arguments: call(function, *arguments), self.anchor)(*inputs)
         for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
             output[0] = result
 

@@ -1,6 +1,6 @@
 """Bring back the curve that `MarginalSpline` integrated out."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -11,28 +11,21 @@ from pytensor.graph import ancestors
 from pm_multihyp.arrays import Floats
 from pm_multihyp.distributions.variables import MarginalSplineRV
 from pm_multihyp.kernel import Chain
-from pm_multihyp.stacks import UNCOMPILED, as_datatree
+from pm_multihyp.likelihoods.families import Gaussian
+from pm_multihyp.likelihoods.replicates import HeldOut, replicate
+from pm_multihyp.stacks import UNCOMPILED, as_datatree, as_native_trace
 
 
-class Recovered(NamedTuple):
-    """What one draw of the hyperparameters implies at each observation."""
-
-    curve: Floats
-    replicate: Floats
-    log_likelihood: Floats
-
-
-def recover(chain: Chain, rng: np.random.Generator) -> Recovered:
-    """Draw the chain's curve and new data, and find each log p(tᵢ | t₋ᵢ)."""
+def recover(chain: Chain, mean: Floats, rng: np.random.Generator) -> tuple[Floats, ...]:
+    """Draw the chain's curve, and then `Replicates` of its values plus the ``mean``."""
     states = chain.draw(rng.standard_normal((len(chain.width) + 1, len(chain.end_rows))))
-    curve = states[chain.node, 0]
-    noise = np.exp(chain.log_sigma) * rng.standard_normal(len(curve))
-    return Recovered(curve, curve + noise, chain.held_out_log_density())
+    curve, family = states[chain.node, 0], Gaussian(sigma=np.exp(chain.log_sigma))
+    return curve, *replicate(family, chain.value + mean, curve + mean, HeldOut.of(chain, mean), rng)
 
 
 def recover_curve(
     trace: Any, name: str, *, model: pm.Model | None = None, random_seed: Any = None
-) -> xr.DataTree:
+) -> Any:
     """Draw the curve of an observed `MarginalSpline`, given the data and each posterior draw.
 
     Parameters
@@ -48,11 +41,12 @@ def recover_curve(
 
     Returns
     -------
-    xarray.DataTree
-        A copy of the trace with three additions. ``posterior[name + "_curve"]`` is the curve,
-        without the variable's ``mean``. ``posterior_predictive[name]`` is new data at the same x,
-        from that curve. ``log_likelihood[name]`` is log p(tᵢ | other data, hyperparameters),
-        which is what ``loo`` needs; it is zero at a gap.
+    trace
+        A copy of the trace, of the type that ``pm.sample`` returns. ``posterior[name + "_curve"]``
+        is the curve, without the variable's ``mean``, and ``predictions[name]`` is new data from
+        that curve. ``log_likelihood[name]`` and ``posterior_predictive[name]`` are what ArviZ's
+        leave-one-out functions need. If there are gaps, these two and ``observed_data[name]``
+        leave them out, and lie along ``name + "_point"``, the flat index of each observation.
 
     Examples
     --------
@@ -69,11 +63,8 @@ def recover_curve(
         raise ValueError(f"name={name!r} is not an observed MarginalSpline. Use one of {splines}.")
     variable, posterior = model[name], tree["posterior"].to_dataset()
     rng, continuous = np.random.default_rng(random_seed), variable.owner.op.continuous
-    drawn = [
-        _recover_batch(parameters, continuous, rng)
-        for parameters in _evaluate_parameters(model, variable, posterior)
-    ]
-    curve, replicate, log_likelihood = np.stack(drawn, axis=1)
+    every_draw = _evaluate_parameters(model, variable, posterior)
+    drawn = np.stack([_recover_batch(own, continuous, rng) for own in every_draw], axis=1)
 
     named = model.named_vars_to_dims.get(name, [None] * variable.ndim)
     dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(named))]
@@ -81,28 +72,41 @@ def recover_curve(
         dim: list(model.coords[dim]) for dim in dims if model.coords.get(dim) is not None
     }
     coords |= {"chain": posterior["chain"], "draw": posterior["draw"]}
-    for group, label, draws in (
-        ("posterior", f"{name}_curve", curve),
-        ("posterior_predictive", name, replicate),
-        ("log_likelihood", name, log_likelihood),
-    ):
-        draws = draws.reshape(posterior.sizes["chain"], posterior.sizes["draw"], *draws.shape[1:])
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], *drawn.shape[2:]
+    curve, from_curve, *for_loo = (xr.DataArray(own.reshape(shape), coords, dims) for own in drawn)
+    observed = curve[0, 0].drop_vars(["chain", "draw"]).copy(data=every_draw[0][-1])
+    for_loo.append(observed)
+    if observed.isnull().any():
+        for_loo = [_without_gaps(own, observed, f"{name}_point") for own in for_loo]
+    groups = "posterior", "predictions", "posterior_predictive", "log_likelihood", "observed_data"
+    for group, values in zip(groups, [curve, from_curve, *for_loo], strict=True):
         existing = tree[group].to_dataset() if group in tree.children else xr.Dataset()
-        tree[group] = existing.assign({label: xr.DataArray(draws, coords, dims)})
-    return tree
+        tree[group] = existing.assign({f"{name}_curve" if group == "posterior" else name: values})
+    return as_native_trace(tree)
+
+
+def _without_gaps(values: xr.DataArray, observed: xr.DataArray, along: str) -> xr.DataArray:
+    """Return the values at the observed entries, along one dimension."""
+    index = np.flatnonzero(observed.notnull())
+    places = (xr.Variable(along, own) for own in np.unravel_index(index, observed.shape))
+    return (
+        values.isel(dict(zip(observed.dims, places, strict=True)))
+        .drop_vars(observed.dims, errors="ignore")
+        .assign_coords({along: index})
+    )
 
 
 def _recover_batch(parameters: list[Any], continuous: bool, rng: np.random.Generator) -> Any:
-    """Apply `recover` to each member of a batch, and add the mean to its replicate."""
+    """Apply `recover` to each member of a batch."""
     cells, width, end_rows, ends, node, mean, log_sigma, observed = parameters
 
-    def one(cells: Floats, ends: Floats, value: Floats, log_sigma: Floats) -> Recovered:
-        cells, ends, value, log_sigma = map(np.array, (cells, ends, value, log_sigma))
-        return recover(Chain(cells, width, end_rows, ends, node, value, log_sigma, continuous), rng)
+    def one(*arrays: Floats) -> tuple[Floats, ...]:
+        cells, ends, value, mean, log_sigma = map(np.array, arrays)
+        chain = Chain(cells, width, end_rows, ends, node, value - mean, log_sigma, continuous)
+        return recover(chain, mean, rng)
 
-    each = np.vectorize(one, signature="(c),(p),(m),(m)->(m),(m),(m)")
-    curve, replicate, log_likelihood = each(cells, ends, observed - mean, log_sigma)
-    return curve, replicate + mean, log_likelihood
+    each = np.vectorize(one, signature="(c),(p),(m),(m),(m)->(m),(m),(m),(m)")
+    return each(cells, ends, observed, mean, log_sigma)
 
 
 def _evaluate_parameters(model: pm.Model, variable: Any, posterior: xr.Dataset) -> list[Any]:
@@ -112,7 +116,9 @@ def _evaluate_parameters(model: pm.Model, variable: Any, posterior: xr.Dataset) 
     inputs = [rv for rv in ancestors(outputs, blockers=model.free_RVs) if rv in model.free_RVs]
     # A parameter may be another observed variable, which then stands for its data.
     givens = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    function = pytensor.function(inputs, outputs, givens=givens, mode=UNCOMPILED)
+    function = pytensor.function(
+        inputs, outputs, givens=givens, mode=UNCOMPILED, allow_input_downcast=True
+    )
     draws = [posterior[rv.name].transpose("chain", "draw", ...).to_numpy() for rv in inputs]
     every_draw = np.ndindex(posterior.sizes["chain"], posterior.sizes["draw"])
     return [function(*(values[index] for values in draws)) for index in every_draw]

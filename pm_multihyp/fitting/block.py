@@ -25,6 +25,7 @@ from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.stand_in import stand_ins
+from pm_multihyp.precision import double_precision
 from pm_multihyp.results import beliefs
 from pm_multihyp.results.beliefs import Places
 from pm_multihyp.results.posterior import Posterior
@@ -78,6 +79,7 @@ class AdaptiveCurve:
     ...     y = pm.Poisson("y", pm.math.exp(curve.values), observed=counts)
     """
 
+    @double_precision()
     def __init__(
         self,
         name: str,
@@ -120,6 +122,7 @@ class AdaptiveCurve:
         )
         self.values = pm.Deterministic(name, curve[np.argsort(design.rows)], dims=dims)
 
+    @double_precision()
     def conditional(self, name: str, x: Any, *, dims: str | None = None) -> TensorVariable:
         """Add the curve at new x to the model in context, as ``pm.gp``'s method of this name does.
 

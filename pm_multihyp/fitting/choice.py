@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from pm_multihyp.arrays import Integers
 from pm_multihyp.fitting.mode import Mode, find_mode, settle
 from pm_multihyp.fitting.options import Options
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.design import Design
 from pm_multihyp.model.planning import Plan
-from pm_multihyp.model.pooling import split
 from pm_multihyp.progress import Report
 from pm_multihyp.results.posterior import Posterior
 
-_MOST_SEARCHED = 100_000
 # How far, in posterior sds, finer bins may move the curve.
 _POOLING_TOLERANCE = 0.02
 # The nats by which varying noise must improve leave-one-out prediction.
@@ -29,39 +28,39 @@ _WIDEST_SD = 10.0
 def choose(plan: Plan, design: Design, options: Options, report: Report) -> Mode:
     """Return the mode of the design with the order and noise asked for, or found best.
 
-    Large data that pooling cannot shrink are thinned for the search.
+    Pooled data are searched again on finer bins, until the winner has no use for finer ones.
     """
-    if min(len(design.nodes), len(design.y)) <= _MOST_SEARCHED:
+    while True:
         mode = _search(design, options.order, options.noise, report)
-    else:
-        stride = -(-len(design.rows) // _MOST_SEARCHED)
-        thinned = plan.observations.without(np.delete(design.rows, np.s_[::stride]))
-        sample = replace(plan, observations=thinned).design()
-        rough = _search(sample, options.order, options.noise, report)
-        report(description="Maximising the evidence of all the data")
-        mode = settle(_like(rough, design), rough.point)
-    return _verify_pooling(plan, mode).refined()
+        if (finer := _finer_design(plan, mode)) is None:
+            return mode.refined()
+        report(description="Pooling less where the curve bends")
+        design, near = finer, mode
+        while design.scatter is not None:
+            near = settle(design, near.point)
+            if (finer := _finer_design(plan, near)) is None:
+                break
+            design = finer
+        design = replace(design, noise="constant") if design.infers_noise else design
 
 
-def _like(mode: Mode, design: Design) -> Design:
-    return replace(design, order=mode.design.order, noise=mode.design.noise)
+def _finer_design(plan: Plan, mode: Mode) -> Design | None:
+    """Split the bins whose splitting moves the curve. Return None if there are none."""
+    if mode.design.scatter is None:
+        return None
 
+    def pooled_by(edges: Integers) -> Design:
+        return replace(plan.design(edges), order=mode.design.order, noise=mode.design.noise)
 
-def _verify_pooling(plan: Plan, mode: Mode) -> Mode:
-    """Split bins and climb again, until splitting them all would not move the curve."""
-    while mode.design.scatter is not None:
-        edges = mode.design.scatter.edges
-        finer = _like(mode, plan.design(finer_edges := split(edges, slice(None))))
-        x, samples = finer.nodes[finer.node], {k: v[None, None] for k, v in mode.point.items()}
-        coarse, fine = (Posterior(design, samples).mixture(x) for design in (mode.design, finer))
-        moved = np.abs(coarse.mean - fine.mean) > _POOLING_TOLERANCE * fine.sd
-        starts = np.repeat(finer_edges[:-1], 2)[moved]
-        chosen = np.bincount(np.searchsorted(edges, starts, "right") - 1, minlength=len(edges) - 1)
-        refined = split(edges, np.convolve(chosen, np.ones(3), "same") > 0)
-        if len(refined) == len(edges):
-            break
-        mode = settle(_like(mode, plan.design(refined)), mode.point)
-    return mode
+    edges = mode.design.scatter.edges
+    finer = pooled_by(plan.sorted.split(edges, slice(None)))
+    x, samples = finer.nodes[finer.node], {k: v[None, None] for k, v in mode.point.items()}
+    coarse, fine = (Posterior(design, samples).mixture(x) for design in (mode.design, finer))
+    moved = x[np.abs(coarse.mean - fine.mean) > _POOLING_TOLERANCE * fine.sd]
+    bins = np.searchsorted(plan.sorted.x[edges[:-1]], moved, "right") - 1
+    chosen = np.convolve(np.bincount(bins, minlength=len(edges) - 1), np.ones(3), "same") > 0
+    refined = plan.sorted.split(edges, chosen)
+    return pooled_by(refined) if len(refined) > len(edges) else None
 
 
 def _search(design: Design, order: int | str, noise: str, report: Report) -> Mode:

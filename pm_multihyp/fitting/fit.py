@@ -18,6 +18,7 @@ from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.progress import announce_compiling, progress
 from pm_multihyp.results.record import Record
+from pm_multihyp.seeds import generator_for, separate_seeds
 from pm_multihyp.threads import one_thread
 
 MAX_STORED = 200_000_000
@@ -110,17 +111,37 @@ def fit(
     return result
 
 
+def fit_quietly(
+    x: Any,
+    y: Any,
+    *,
+    sigma: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    random_seed: Any = None,
+    **options: Any,
+) -> Fit:
+    """Fit as `fit` does, for a study that reports progress and convergence itself.
+
+    Muting `fit`'s warning instead would change the filters of every thread.
+    """
+    checked = Options(**options)
+    observations = read(x, y, sigma, None, checked.family, exposure=exposure, trials=trials)
+    return fit_observations(observations, checked, random_seed, progressbar=False)
+
+
 def fit_observations(
     observations: Observations, options: Options, random_seed: Any, progressbar: bool
 ) -> Fit:
     """Fit data that have passed the intake."""
-    started, rng = time.perf_counter(), np.random.default_rng(random_seed)
+    started, [seed] = time.perf_counter(), separate_seeds(random_seed, 1)
     if observations.sigma is not None:
         given = "varying" if np.ptp(observations.sigma[observations.rows]) else "constant"
         if options.noise not in ("auto", given):
             raise ValueError(f"noise={options.noise!r}, but sigma gives {given} noise. Drop one.")
     plan = Plan(observations, options.prior, options.family)
     design = plan.first_design()
+    rng = generator_for(design.y, seed)
     sampled = options.method == "nuts" and not design.is_gaussian
     a_draw = design.psi.shape[1] + sampled * len(design.y) * (ORDERS[-1] + 1)
     stored = options.chains * (options.draws or DEFAULT_DRAWS) * a_draw
@@ -142,7 +163,7 @@ def fit_observations(
 
             outcome = sample(mode, observations, options, rng, report)
         elif options.method == "laplace":
-            outcome = methods.spread(mode, options, rng)
+            outcome = methods.spread(mode, options, seed)
         else:
             outcome = methods.plug_in(mode)
     record = Record(

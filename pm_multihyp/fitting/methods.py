@@ -8,6 +8,7 @@ import xarray as xr
 from pm_multihyp.fitting.mode import Mode
 from pm_multihyp.fitting.options import Options
 from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.seeds import generator_for
 
 _LAPLACE_DRAWS = 250
 
@@ -32,11 +33,13 @@ def plug_in(mode: Mode) -> Outcome:
     return Outcome(Posterior(mode.design, samples), stats, log_evidence, {}, _faults(mode))
 
 
-def spread(mode: Mode, options: Options, rng: np.random.Generator) -> Outcome:
+def spread(mode: Mode, options: Options, seed: int) -> Outcome:
     """Laplace's approximation, carried to the coefficients to first order so they are normal."""
     density, normal = mode.density, mode.normal
-    whites = rng.standard_normal((max(options.draws or 0, 1000), len(normal.mean)))
-    kept = whites[: options.draws or _LAPLACE_DRAWS]
+    shape = max(options.draws or 0, 1000), len(normal.mean)
+    whites = np.random.default_rng(seed).standard_normal(shape)
+    # Only their order depends on the data, so that a change of units leaves the bands as they are.
+    kept = generator_for(mode.design.y, seed).permutation(whites[: options.draws or _LAPLACE_DRAWS])
     samples = {name: draws[None] for name, draws in mode.linearised(kept).items()}
     stats = xr.Dataset({"lp": (("chain", "draw"), -np.sum(kept**2, axis=1)[None] / 2)})
     checks = {"pareto_k": normal.pareto_k(density, whites)}

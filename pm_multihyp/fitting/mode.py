@@ -68,14 +68,14 @@ class Mode:
         The hyperparameters have seen each yᵢ, which flatters it. To first order the excess is the
         variance of that term over their posterior, and it is subtracted.
         """
-        plugged_in = self.design.held_out_log_density(self.point)
+        plugged_in, count = self.design.held_out(self.point)
         whites = np.random.default_rng(0).standard_normal((_PROBES, len(self.normal.mean)))
         excess = 0.0
         for white in whites:
             nearby = self.density.describe(self.normal.colour(SMALL_STEP * white))[0]
-            change = self.design.held_out_log_density(nearby) - plugged_in
-            excess += float(change @ change) / SMALL_STEP**2 / _PROBES
-        return float(plugged_in.sum() - excess)
+            change = self.design.held_out(nearby)[0] - plugged_in
+            excess += float(np.sum(count * change**2)) / SMALL_STEP**2 / _PROBES
+        return float(np.sum(count * plugged_in) - excess)
 
     def refined(self) -> "Mode":
         """Replace the stand-ins at the curve's mode by those that suit its whole posterior."""
@@ -122,7 +122,9 @@ def _one_alpha(design: Design) -> Point:
         log_evidence = design.evidence(point | {"u": level * constant}).log_evidence
         return log_evidence - (level / design.level_sd) ** 2 / 2
 
-    level = max(design.order * np.arange(-18.0, 13.0, 2.0), key=height)
+    # The loosest curve must be free to turn at every node.
+    loosest = 2 * max(9, np.ceil(np.log(len(design.nodes))))
+    level = max(design.order * np.arange(-loosest, 13.0, 2.0), key=height)
     level = max(level + design.order * np.array([-1.0, 0.0, 1.0]), key=height)
     return point | {"level": level, "u": level * constant}
 

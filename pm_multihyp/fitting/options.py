@@ -16,14 +16,14 @@ DEFAULT_DRAWS, MAX_DRAWS = 1000, 1_000_000
 class Options:
     """See `fit`."""
 
-    method: str
-    order: int | str
-    noise: str
-    prior: SplinePrior
-    draws: int | None
-    tune: int | None
-    chains: int
-    target_accept: float | None
+    method: str = "nuts"
+    order: int | str = "auto"
+    noise: str = "auto"
+    prior: SplinePrior = SplinePrior()
+    draws: int | None = None
+    tune: int | None = None
+    chains: int = 4
+    target_accept: float | None = None
     family: str = "gaussian"
 
     def __post_init__(self) -> None:

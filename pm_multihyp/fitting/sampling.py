@@ -34,22 +34,25 @@ _PILOTS = 2
 class Run(NamedTuple):
     """Draws of the hyperparameters and the sampler's statistics, by chain and draw.
 
-    The statistic ``rate`` is the share of divergences before any thinning.
+    The statistic ``rate`` is the share of divergences before any thinning. ``energies`` are those
+    of the latest transitions, unthinned: E-BFMI measures how far one transition moves them.
     """
 
     samples: Point
     stats: xr.Dataset
+    energies: Floats
 
     def then(self, later: "Run") -> "Run":
         """Join the chains' continuations on."""
         joined = {name: np.hstack([own, later.samples[name]]) for name, own in self.samples.items()}
-        return Run(joined, xr.concat([self.stats, later.stats], "draw", data_vars="all"))
+        stats = xr.concat([self.stats, later.stats], "draw", data_vars="all")
+        return Run(joined, stats, later.energies)
 
     def thinned(self, draws: int) -> "Run":
         """Keep so many evenly spaced draws of each chain."""
         kept = np.linspace(self.stats.sizes["draw"] - 1, 0, draws).round().astype(int)[::-1]
         samples = {name: values[:, kept] for name, values in self.samples.items()}
-        return Run(samples, self.stats.isel(draw=kept))
+        return Run(samples, self.stats.isel(draw=kept), self.energies[:, -draws:])
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,10 @@ class Sampler:
         samples, likelihood = self._density.describe(flats[:, ::-stride][:, ::-1])
         name = "log_evidence" if self.mode.design.is_gaussian else "log_likelihood"
         diverging = stats["diverging"].mean("draw")
+        energies = stats["energy"].to_numpy()
         stats = stats.isel(draw=np.arange(settings.draws)[::-stride][::-1])
         stats = stats.assign({name: (("chain", "draw"), likelihood), "rate": diverging})
-        return Run(samples, stats)
+        return Run(samples, stats, energies)
 
     def scattered(self, chains: int) -> Floats:
         """Return starts about the mode."""
@@ -146,7 +150,7 @@ def sample(
         more = sampler.run(settings._replace(draws=length), sampler.resuming(run), length // draws)
         run, length = more if restart else kept.then(more), 2 * length
 
-    stats = kept.stats.drop_vars("rate")
+    stats = kept.stats.drop_vars("rate").assign(energy=(("chain", "draw"), kept.energies))
     trace = build_trace(observations, posterior, stats, draws, seed, curves)
     return Outcome(posterior, stats, mode.normal.log_integral, found._asdict(), found.faults, trace)
 

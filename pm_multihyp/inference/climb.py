@@ -60,8 +60,11 @@ def climb(
         result = optimize.minimize(
             loss, np.zeros(len(free)), jac=True, method="L-BFGS-B", options=options
         )
-    converged = np.abs(result.jac).max() < max(10 * tolerance, 1e-2)
-    return Summit(place(result.x)[0], base - result.fun, bool(converged))
+        # After a failed line search, SciPy reports the last trial's value beside an earlier x.
+        position, stretch = place(result.x)
+        value, gradient = objective(position)
+    converged = np.abs(stretch * gradient[free]).max() < max(10 * tolerance, 1e-2)
+    return Summit(position, value, bool(converged))
 
 
 def curvature(

@@ -1,7 +1,7 @@
 """A PyMC model's log density as a function of one flat, unconstrained vector."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any
 
@@ -16,6 +16,8 @@ from pytensor.graph.rewriting.basic import MergeOptimizer
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.inference.interpreted import INTERPRETED
+from pm_multihyp.kernel import call
+from pm_multihyp.precision import double_precision
 from pm_multihyp.stacks import UNCOMPILED
 
 # A PyTensor function has one workspace, and threads may share a program.
@@ -56,6 +58,7 @@ class Program:
         self._integrated = [rv for rv in model.free_RVs if rv.name in integrated]
 
     @cached_property
+    @double_precision()
     def evaluate(self) -> Any:
         """(flat, sizes, *data) → log density, gradient, log likelihood, flat constrained values."""
         model, flat, sizes = self._model, pt.dvector("flat"), pt.lvector("sizes")
@@ -68,17 +71,21 @@ class Program:
                 jacobian = transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs)
                 density += model.replace_rvs_by_values([jacobian.sum()])[0]
         outputs = [density, likelihood, pt.concatenate([value.ravel() for value in constrained])]
+        values = [value.type.clone(dtype="float64")() for value in model.value_vars]
+        outputs = clone_replace(
+            outputs, dict(zip(model.value_vars, values, strict=True)), rebuild_strict=False
+        )
         # Merging first keeps an Op that two terms share from being differentiated twice.
         outputs = rewrite_graph(outputs, ["canonicalize", "stabilize"], MergeOptimizer())
         density = outputs[0]
 
         pieces, start, axis = {}, 0, 0
-        for value in model.value_vars:
+        for value in values:
             shape = [sizes[axis + i] for i in range(value.ndim)]
             stop = start + (pt.prod(shape) if shape else 1)
             piece = flat[start:stop].reshape(shape) if shape else flat[start]
             pieces[value], start, axis = piece, stop, axis + value.ndim
-        slopes = pt.grad(density, model.value_vars, disconnected_inputs="ignore")
+        slopes = pt.grad(density, values, disconnected_inputs="ignore")
         outputs.insert(1, pt.concatenate([slope.ravel() for slope in slopes]))
         outputs = self._replace(outputs, pieces)
         function = pm.compile(
@@ -93,9 +100,10 @@ class Program:
             return np.errstate(all="ignore")(function)
         # Without the interpreter lock, chains run in parallel threads.
         function.vm.jit_fn.targetoptions["nogil"] = True
-        return function.vm.jit_fn
+        return partial(call, function.vm.jit_fn)
 
     @cached_property
+    @double_precision()
     def unconstrain(self) -> Any:
         """(*constrained values, *data) → the free variables' transformed values."""
         model, outputs = self._model, []
@@ -105,7 +113,9 @@ class Program:
             outputs.append(rv + 0 if transform is None else transform.forward(rv, *rv.owner.inputs))
         arguments = [*inputs.values(), *self.data.values()]
         outputs = self._replace(outputs, inputs)
-        return pytensor.function(arguments, outputs, mode=UNCOMPILED, on_unused_input="ignore")
+        return pytensor.function(
+            arguments, outputs, UNCOMPILED, on_unused_input="ignore", allow_input_downcast=True
+        )
 
     def _replace(self, outputs: list[Any], replacements: dict[Any, Any]) -> list[Any]:
         replacements |= {self._model[name]: value for name, value in self.data.items()}
@@ -131,7 +141,7 @@ class Density:
         parts = self._transform(point)
         self._sizes = np.array([size for part in parts for size in part.shape], dtype=np.int64)
         self._counts = [part.size for part in parts]
-        self.start = np.concatenate([part.ravel() for part in parts])
+        self.start = np.concatenate([part.ravel() for part in parts], dtype=float)
 
     @classmethod
     def of(

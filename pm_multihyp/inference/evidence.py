@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from arviz_base import from_dict
 from pytensor.compile import Mode
 from scipy import optimize
 
@@ -17,7 +16,9 @@ from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import ConvergenceWarning, check_choice, check_count
 from pm_multihyp.inference.climb import Summit, climb, curvature
 from pm_multihyp.inference.density import Density
+from pm_multihyp.inference.traces import as_trace
 from pm_multihyp.progress import progress
+from pm_multihyp.stacks import as_native_trace
 
 _SAME_HEIGHT = 1e-2
 _SHIFTS = sorted(range(-60, 61, 3), key=abs)
@@ -48,6 +49,7 @@ class Optimum:
     objective: float
     converged: bool
     hits: int
+    _trace: xr.DataTree = field(repr=False)
     others: tuple["Optimum", ...] = ()
 
     def __getitem__(self, name: str) -> Floats:
@@ -64,14 +66,16 @@ class Optimum:
         rows = [[getattr(optimum, column) for column in columns] for optimum in self.optima]
         return pd.DataFrame(rows, columns=columns).rename_axis("optimum")
 
-    def to_trace(self, draws: int = 1000) -> xr.DataTree:
-        """Repeat the point as a posterior, for `recover_curve` or PyMC's predictive sampling."""
-        posterior = {
-            name: np.broadcast_to(value, (1, draws, *value.shape))
-            for name, value in self.point.items()
-        }
-        tree: xr.DataTree = from_dict({"posterior": posterior})
-        return tree
+    def to_trace(self, draws: int = 1000) -> Any:
+        """Repeat the point as a posterior, for `recover_curve` or PyMC's predictive sampling.
+
+        The trace has the type that ``pm.sample`` returns, and the model's dims, coords and data.
+        """
+        check_count("draws", draws, 1)
+        trace = self._trace.copy()
+        repeated = trace["posterior"].to_dataset().isel(draw=np.zeros(draws, int))
+        trace["posterior"] = repeated.assign_coords(draw=np.arange(draws))
+        return as_native_trace(trace)
 
 
 def maximize_evidence(
@@ -212,25 +216,33 @@ def _climb_integrated(density: Density, start: Floats, inner: Any) -> Summit:
 
 
 def _rank(summits: list[Summit], density: Density, model: pm.Model) -> Optimum:
-    """Group summits of the same height, and describe each group by its highest."""
+    """Group summits of the same height, and describe each group by its highest.
+
+    A climb that stalled on a slope found no optimum, so it is listed only if none got higher.
+    """
     groups: list[list[Summit]] = []
     for summit in sorted(summits, key=lambda summit: -summit.value):
         if groups and groups[-1][0].value - summit.value < _SAME_HEIGHT:
             groups[-1].append(summit)
-        elif np.isfinite(summit.value):
+        elif np.isfinite(summit.value) and (summit.converged or not groups):
             groups.append([summit])
     if not groups:
         raise ValueError("The log density is not finite at any start. Pass start= a valid point.")
 
     derive = pm.compile(
-        model.free_RVs, model.deterministics, on_unused_input="ignore", mode=Mode("py", None)
+        model.free_RVs,
+        model.deterministics,
+        on_unused_input="ignore",
+        mode=Mode("py", None),
+        allow_input_downcast=True,
     )
     found = []
     for (summit, *_), hits in zip(groups, map(len, groups), strict=True):
         point, log_evidence = density.describe(summit.position)
         names = (variable.name for variable in model.deterministics)
         point |= dict(zip(names, derive(*point.values()), strict=True))
-        found.append((point, float(log_evidence), summit.value, summit.converged, hits))
+        trace = as_trace(model, {name: np.asarray(at)[None, None] for name, at in point.items()})
+        found.append((point, float(log_evidence), summit.value, summit.converged, hits, trace))
     best = Optimum(*found[0], tuple(Optimum(*fields) for fields in found[1:]))
     if not best.converged:
         message = "The best climb stopped before its gradient vanished. Try other start= values."

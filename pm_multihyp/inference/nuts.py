@@ -1,5 +1,6 @@
 """NUTS on a `Density`, by nutpie."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,10 +41,15 @@ def sample(
     nutpie's diagonal metric cannot.
     """
     index, root, length = normal.coupled, normal.root, settings.tune + settings.draws
-    done = np.zeros(len(starts))
+    done, errors = np.zeros(len(starts)), list[Exception]()
 
     def log_density(white: Floats) -> tuple[float, Floats]:
-        value, gradient = density(normal.colour(white))
+        try:
+            value, gradient = density(normal.colour(white))
+        except Exception as error:
+            # nutpie would turn it into a panic that hides its message.
+            errors.append(error)
+            return np.nan, white
         gradient[index] = gradient[index].dot(root)
         return value, gradient
 
@@ -80,12 +86,30 @@ def sample(
         for chain in range(len(starts) + settings.cores - 1):
             running += [launch(chain)] if chain < len(starts) else []
             if running and chain >= settings.cores - 1:
-                traces.append(as_datatree(running[0].wait()))
+                traces.append(_wait_for(running[0], errors))
                 running.pop(0)
     finally:
         # After an interrupt, nutpie would run on in the background.
         for sampler in running:
             sampler.cancel()
     flats = np.concatenate([trace["posterior"]["flat"].to_numpy() for trace in traces])
-    stats = xr.concat([trace["sample_stats"].to_dataset() for trace in traces], "chain")
-    return flats, stats.drop_vars(["chain", "draw"])
+    return flats, xr.concat([_statistics(trace) for trace in traces], "chain")
+
+
+def _wait_for(sampler: Any, errors: list[Exception]) -> xr.DataTree:
+    """Return a chain's trace, or raise the first error that any chain's density met."""
+    while True:
+        try:
+            with suppress(TimeoutError):
+                return as_datatree(sampler.wait(timeout=0.2))
+        finally:
+            if errors:
+                raise errors[0]
+
+
+def _statistics(trace: xr.DataTree) -> xr.Dataset:
+    """Return nutpie's statistics that have one number a draw, also under ArviZ's names for them."""
+    stats = trace["sample_stats"].to_dataset()
+    stats = stats[[name for name, own in stats.items() if own.ndim == 2 and own.dtype != object]]
+    renamed = {"tree_depth": stats["depth"], "reached_max_treedepth": stats["maxdepth_reached"]}
+    return stats.assign(renamed).drop_vars(["chain", "draw"])

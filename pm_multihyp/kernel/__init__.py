@@ -1,7 +1,7 @@
 """Linear-time Gaussian computations for the spline, in NumPy and Numba. Knows nothing of PyMC."""
 
 from pm_multihyp.kernel.chain import Chain, Evidence, specialise
-from pm_multihyp.kernel.jit import SOURCE_DIGEST, linked
+from pm_multihyp.kernel.jit import SOURCE_DIGEST, call, linked
 from pm_multihyp.kernel.layout import Boundary, Layout, continuous_layout, grid_layout
 from pm_multihyp.kernel.transition import ORDERS
 
@@ -12,6 +12,7 @@ __all__ = [
     "Chain",
     "Evidence",
     "Layout",
+    "call",
     "continuous_layout",
     "grid_layout",
     "linked",

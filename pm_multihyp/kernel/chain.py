@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.kernel.jit import compiled, reserve
+from pm_multihyp.kernel.jit import call, compiled, reserve
 from pm_multihyp.kernel.route import (
     TARGET,
     WEIGHT,
@@ -107,7 +107,7 @@ class Chain(NamedTuple):
 
     def _run(self, name: str, *more: Floats) -> Any:
         function = specialise(name, len(self.end_rows), self.continuous)
-        return function(self[:7], self.anchor, *more)
+        return call(function, self[:7], self.anchor, *more)
 
 
 @cache

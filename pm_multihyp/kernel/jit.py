@@ -1,6 +1,8 @@
 """How the kernel's functions are compiled and cached."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -34,14 +36,32 @@ def step(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def compiled(function: F, variant: str = "", signature: Any = None) -> F:
+def compiled(function: F, variant: str = "", signature: Any = None, nogil: bool = True) -> F:
     """Compile a function and keep it on disk.
 
     Numba watches only the file a function is defined in, and tells closures apart by name, so
     the name is made to carry the digest of the whole kernel and the closure's ``variant``.
     """
     function.__qualname__ = f"{function.__name__}_{variant}_{SOURCE_DIGEST}"
-    return cast(F, numba.njit(signature, cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    # With nowhere to write, each process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    if signature is not None:
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+    return cast(F, dispatcher)
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call compiled code. Numba wraps an interrupt that lands as it returns in a SystemError."""
+    try:
+        return function(*arguments)
+    except SystemError as error:
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise cause from None
 
 
 def linked(function: Any) -> Any:
@@ -70,7 +90,7 @@ def linked(function: Any) -> Any:
     return intrinsic(lambda typing, arguments: (result(arguments), emit))
 
 
-@numba.njit(cache=True)
+@partial(compiled, nogil=False)
 def _from_numpy(size: int) -> Floats:
     with numba.objmode(flat="float64[::1]"):
         flat = np.empty(size)

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.kernel import Chain, Evidence
-from pm_multihyp.likelihoods.families import Family, Gaussian
+from pm_multihyp.likelihoods.families import Family
+from pm_multihyp.likelihoods.replicates import HeldOut, log_predictive
 from pm_multihyp.quadrature import normal_nodes
 
 # Added to every weight, in units of 1/σ², so that a stand-in's value stays finite.
@@ -104,11 +104,7 @@ class Observed(NamedTuple):
 
     def held_out_log_density(self) -> Floats:
         """Return the log density of each y, given the stand-ins of the others."""
-        (mean, sd), (nodes, shares) = self._marginals(self.chain), normal_nodes()
-        curves, own = mean + sd * nodes[:, None], Gaussian(sigma=np.exp(self.chain.log_sigma))
-        ratio = self.family.log_density(self.y, curves)
-        ratio -= own.log_density(self.chain.value + self.centre, curves)
-        return self.chain.held_out_log_density() + special.logsumexp(ratio, 0, shares[:, None])
+        return log_predictive(self.family, self.y, HeldOut.of(self.chain, self.centre))
 
     def _mode(self) -> tuple[Floats, Floats]:
         """Return the most probable curve at the data and its inputs, by Newton's method."""

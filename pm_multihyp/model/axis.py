@@ -1,15 +1,17 @@
 """The x axis: the user's numbers, dates or durations on one side, small floats on the other."""
 
 from dataclasses import dataclass
+from datetime import timedelta, timezone, tzinfo
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.model.columns import as_floats
+from pm_multihyp.model.columns import as_floats, refuse_first
 
 _SECONDS = {"second": 1, "day": 86_400}
+_ENDS_IN_OFFSET = r"\d[T ]\d.*(?:Z|[+-]\d\d(?::?\d\d)?)\s*$"
 
 
 def tidy(series: pd.Series) -> pd.Series:
@@ -25,12 +27,18 @@ def tidy(series: pd.Series) -> pd.Series:
     if series.dtype.kind == "M" and series.max().year - series.min().year > 250:
         # A duration in nanoseconds overflows at 292 years.
         series = series.dt.as_unit("us")
-    if "dateutil" in type(getattr(series.dtype, "tz", None)).__module__:
-        # Such a zone has no name to be saved under.
-        return series.dt.tz_convert("UTC")
+    if isinstance(series.dtype, pd.DatetimeTZDtype):
+        return series.dt.tz_convert(_saveable(series.dtype.tz))
     if kind in ("timedelta", "timedelta64"):
         return pd.to_timedelta(series)
     return series.convert_dtypes() if kind == "integer" else series.infer_objects()
+
+
+def _saveable(zone: tzinfo) -> tzinfo:
+    """Return a zone that can be found again from its name: itself, its fixed offset, or UTC."""
+    if getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return zone
+    return timezone(zone.utcoffset(None) or timedelta(0))
 
 
 def _kind(dtype: Any) -> str:
@@ -119,5 +127,13 @@ class Axis:
         """Read ISO 8601 dates, in the fit's time zone unless they name one, or durations."""
         if isinstance(self._start, pd.Timedelta):
             return pd.to_timedelta(text)
-        times = pd.to_datetime(text, format="ISO8601")
-        return times if times.dt.tz else times.dt.tz_localize(self._start.tz)
+        has_offset, zone = text.str.contains(_ENDS_IN_OFFSET, na=False), self._start.tz
+        if has_offset.any() and (text.notna() & ~has_offset).any():
+            raise ValueError(f"'{text.name}' mixes times with and without a zone. Give all one.")
+        times = pd.to_datetime(text, format="ISO8601", utc=bool(has_offset.any()))
+        if has_offset.any():
+            return times
+        local = times.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+        why = f"which the clocks in {zone} skipped or repeated. Add its offset, such as +01:00"
+        refuse_first(text, local.isna() & times.notna(), why)
+        return local

@@ -6,12 +6,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xarray as xr
 
 from pm_multihyp.arrays import Floats
 
 MAX_POINTS = 20_000_000
 _MAY_BE_NUMBERS = ("sigma", "exposure", "trials")
+
+
+def as_pandas(value: Any) -> Any:
+    """Convert a table or column of polars, Arrow or their kin, and leave anything else as it is."""
+    speaks_arrow = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+    if not speaks_arrow or isinstance(value, pd.DataFrame | pd.Series):
+        return value
+    # Integers beside a null stay exact only as objects.
+    if hasattr(value, "schema"):
+        return pa.table(value).to_pandas(integer_object_nulls=True)
+    column = pa.chunked_array(value if hasattr(value, "__arrow_c_stream__") else [value])
+    series: pd.Series = pa.table({"": column}).to_pandas(integer_object_nulls=True)[""]
+    return series.rename(getattr(value, "name", "") or None)
 
 
 def look_up(argument: str, value: Any, data: Any) -> Any:
@@ -23,6 +37,9 @@ def look_up(argument: str, value: Any, data: Any) -> Any:
         return value
     if data is None:
         raise ValueError(f"{argument}={value!r} is a name. Pass the table that holds it as data=.")
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
+        table = pa.table(data)
+        data = dict(zip(table.column_names, table.columns, strict=True))
     levels: list[Hashable] = []
     if isinstance(data, pd.DataFrame):
         names, levels = list(data.columns), [name for name in data.index.names if name is not None]
@@ -42,6 +59,7 @@ def look_up(argument: str, value: Any, data: Any) -> Any:
 
 def as_series(argument: str, value: Any) -> tuple[pd.Series, bool]:
     """Return the values, named, and whether their index is the user's own."""
+    has_own_index, value = isinstance(value, pd.DataFrame | pd.Series), as_pandas(value)
     if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
         value = value.iloc[:, 0]
     if not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
@@ -69,7 +87,7 @@ def as_series(argument: str, value: Any) -> tuple[pd.Series, bool]:
         # FITS tables are big-endian, which pandas cannot index.
         series, labelled = pd.Series(value.astype(value.dtype.newbyteorder("="), copy=False)), False
     else:
-        series, labelled = pd.Series(value), isinstance(value, pd.Series)
+        series, labelled = pd.Series(value), has_own_index
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object).infer_objects()
     return series.rename(argument if series.name is None else str(series.name)), labelled

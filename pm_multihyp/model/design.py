@@ -184,9 +184,12 @@ class Design:
             log_sigma=evidence.log_sigma + self.scatter.slope(log_sigma),
         )
 
-    def held_out_log_density(self, point: Values) -> Floats:
-        """Return log p(yᵢ | other data), with the hyperparameters held."""
-        return (self.chain if self.is_gaussian else self.observed)(point).held_out_log_density()
+    def held_out(self, point: Values) -> tuple[Floats, Floats | float]:
+        """Return values of log p(yᵢ | other data, point), and how many observations have each."""
+        if self.scatter is not None:
+            return self.scatter.held_out(self.chain(point), self.observed_log_sigma(point))
+        problem = self.chain(point) if self.is_gaussian else self.observed(point)
+        return problem.held_out_log_density(), 1.0
 
     def modest(self) -> "Design":
         """Return the design with narrower ends, and a limit on how loose the curve can be.

@@ -16,6 +16,7 @@ from pm_multihyp.distributions.wander import Wander
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.model.design import Design, above_floor
 from pm_multihyp.model.pooling import Scatter
+from pm_multihyp.precision import double_precision
 
 Given = Mapping[str, Any]
 
@@ -81,6 +82,7 @@ def stand_in_data(design: Design) -> dict[str, Any]:
     return inflation if design.is_gaussian else inflation | {"stand_in": design.value}
 
 
+@double_precision()
 def build_model(structure: Structure, data: Given, *, latent: bool = True) -> pm.Model:
     """Write the model. Unless it is ``latent``, a curve is integrated out by Laplace's method."""
     kind = FAMILIES[structure.family]

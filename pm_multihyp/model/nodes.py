@@ -9,12 +9,13 @@ from pm_multihyp.model.columns import MAX_POINTS
 def continuous_nodes(x: Floats, pooled: Floats, basis_size: int) -> Floats:
     """Return the ends of the sorted x and the ``pooled`` x that stand for them, with fillers.
 
-    Fillers go in any cell too wide for α to be constant on it, unless data were pooled across it.
+    Fillers go in any cell too wide for α to be constant on it. One that data were pooled across
+    may be as wide as a function of the basis.
     """
     distinct = np.unique(np.append(pooled, x[[0, -1]]))
-    widest = (x[-1] - x[0]) / min(4 * basis_size, max(len(x) / 2, 64))
-    parts = np.maximum(np.ceil(np.diff(distinct) / widest - 0.01), 1)
-    parts[np.searchsorted(x, distinct[1:]) - np.searchsorted(x, distinct[:-1], "right") > 1] = 1
+    inside = np.searchsorted(x, distinct[1:]) - np.searchsorted(x, distinct[:-1], "right")
+    cells = np.where(inside > 1, basis_size, min(4 * basis_size, max(len(x) / 2, 64)))
+    parts = np.maximum(np.ceil(np.diff(distinct) / (x[-1] - x[0]) * cells - 0.01), 1)
     index = np.concatenate([[0], np.cumsum(parts)])
     return np.unique(np.interp(np.arange(index[-1] + 1), index, distinct))
 

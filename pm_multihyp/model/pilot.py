@@ -30,8 +30,10 @@ class Pilot(NamedTuple):
 
 def guess_noise(x: Floats, y: Floats, amplitude: float) -> Pilot:
     """Guess from data sorted by x."""
-    run = np.cumsum(np.diff(y, prepend=np.nan) != 0)
+    run, tie = (np.cumsum(np.diff(values, prepend=np.nan) != 0) for values in (y, x))
     in_run = np.bincount(run)[run] >= _LONG_RUN
+    # Replicates that differ do say something about noise, even if some agree.
+    in_run &= np.bincount(tie, ~in_run)[tie] == 0
     step, sigma = _rounding_step(y), _roughness(x[~in_run], y[~in_run])
     floor = max(step / np.sqrt(12), RESOLUTION * amplitude)
     # Coarse rounding makes long runs by itself, and the floor already answers for it.

@@ -30,15 +30,18 @@ class Plan:
     def first_design(self) -> Design:
         """Return `design`, pooled if there are many Gaussian data."""
         many = len(self.rows) > MOST_UNPOOLED and self.family == "gaussian" and not self.prior.grid
-        return self.design(self._sorted.first_edges() if many else None)
+        return self.design(self.sorted.first_edges(self._pilot.floor) if many else None)
 
     def design(self, edges: Integers | None = None) -> Design:
         """Return the design of order 2 with constant noise, unless it is known or there is none.
 
-        ``edges`` bounds the bins to pool.
+        ``edges`` bounds the bins to pool. They are not used unless they halve the data.
         """
-        prior, (x, y, fixed_sigma), axis = self.prior, self._sorted, self.observations.axis
-        data = Pooled(x, y, fixed_sigma, 0.0, None) if edges is None else self._sorted.pool(edges)
+        prior, (x, y), axis = self.prior, self._xy, self.observations.axis
+        if edges is None or 4 * len(edges) > len(x):
+            data = Pooled(x, y, self.sorted.fixed_sigma, 0.0, None)
+        else:
+            data = self.sorted.pool(edges)
         basis = prior.basis or BSplines(int(np.clip(len(x) - 1, 16, 1024)), degree=1)
         size = basis.size if isinstance(basis, Basis) else 64
         if prior.grid:
@@ -89,11 +92,17 @@ class Plan:
 
     @cached_property
     def rows(self) -> Integers:
-        """The rows that have a y, sorted by x and, within ties, by y."""
+        """The rows that have a y, sorted by x.
+
+        Ties are shuffled, so that neighbours' noise is independent. The shuffle starts from the
+        order of their y, so that the order in which they were given does not matter.
+        """
         rows, x = self.observations.rows, self.observations.x
         rows = rows[np.argsort(x[rows])]
-        tied = (np.diff(x[rows]) == 0).any()
-        return rows[np.lexsort((rows, self.observations.y[rows], x[rows]))] if tied else rows
+        if not (np.diff(x[rows]) == 0).any():
+            return rows
+        rows = rows[np.lexsort((rows, self.observations.y[rows], x[rows]))]
+        return rows[np.lexsort((np.random.default_rng(0).random(len(rows)), x[rows]))]
 
     @cached_property
     def _xy(self) -> tuple[Floats, Floats]:
@@ -153,7 +162,8 @@ class Plan:
         return Pilot(float(stated), RESOLUTION * amplitude, False)
 
     @cached_property
-    def _sorted(self) -> Sorted:
+    def sorted(self) -> Sorted:
+        """The data in order, for pooling."""
         (x, y), pilot = self._xy, self._pilot
         padded = np.full(len(x), np.nan)
         padded[pilot.padding] = pilot.sigma

@@ -5,18 +5,19 @@ curve's bending inside a bin is lost, and the scatter about the line is kept for
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.model.nodes import position
+from pm_multihyp.kernel import Chain
+from pm_multihyp.model.binning import straight_bins
 
 MOST_UNPOOLED = 8192
-_BINS = 1024
 _PARTS = 4
-# In sds. Pure noise passes this about once in ten million points.
-_ALARM = 5.5
+# Gauss's three-point rule for a standard normal.
+_SPREAD, _SHARES = np.array([[-(3**0.5)], [0], [3**0.5]]), np.array([[1], [4], [1]]) / 6
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,21 @@ class Scatter:
         """Return its gradient."""
         return np.asarray(self.squares * np.exp(-2 * log_sigma) - self.freedom)
 
+    def held_out(self, chain: Chain, log_sigma: Floats) -> tuple[Floats, Floats]:
+        """Return leave-one-out log densities of the original points, and how many have each.
+
+        Leaving out a pooled point would leave out half a bin, which favours other orders. So each
+        is spread into three values again, with the mean and scatter of those it stands for.
+        """
+        _, _, mean, variance = chain.moments()
+        count, unexplained = self.freedom + 1, np.exp(2 * chain.log_sigma) / variance
+        error = (chain.value - mean) * unexplained * np.exp(-chain.log_sigma)
+        z = (error + _SPREAD * np.sqrt(self.squares) * np.exp(-log_sigma)) / np.sqrt(count)
+        alike = np.maximum(count, 1)
+        unexplained = (alike - 1 + unexplained) / alike
+        deviance = z**2 / unexplained + np.log(2 * np.pi / unexplained)
+        return -deviance / 2 - log_sigma, _SHARES * count
+
 
 class Pooled(NamedTuple):
     """The points that stand for the data. Each one's noise is σ exp(log_inflation)."""
@@ -48,25 +64,34 @@ class Pooled(NamedTuple):
     scatter: Scatter | None
 
 
-class Sorted(NamedTuple):
-    """Data sorted by x, with the noise where it is not inferred and NaN elsewhere."""
+@dataclass(frozen=True)
+class Sorted:
+    """Data sorted by x, with the noise where it is not inferred and NaN elsewhere.
+
+    *Edges* are the rows at which bins start, and the last one ends. They never part tied x.
+    """
 
     x: Floats
     y: Floats
     fixed_sigma: Floats
 
-    def first_edges(self) -> Integers:
-        """Return the rows at which bins start, and the last ends: even, but fine at any feature."""
-        n, is_fixed = len(self.x), ~np.isnan(self.fixed_sigma)
-        sample = np.linspace(0, n - 1, 8 * _BINS).astype(int)
-        places = np.interp(
-            np.arange(1, _BINS) / _BINS, position(self.x[sample], self.x), self.x[sample]
+    def first_edges(self, floor: float) -> Integers:
+        """Return bins that hide no signal. Any noise that is inferred is at least ``floor``."""
+        ties, is_fixed = self._tie_edges, ~np.isnan(self.fixed_sigma)
+        weight = self.fixed_sigma**-2 if is_fixed.all() else np.ones(len(self.x))
+        mass, total = _summing(ties)(weight), _summing(ties)(weight * self.y)
+        starts = straight_bins(
+            self.x[ties[:-1]], total / mass, mass, None if is_fixed.all() else floor
         )
         changes = np.flatnonzero(is_fixed[1:] != is_fixed[:-1]) + 1
-        edges = np.unique(np.concatenate([[0, n], np.searchsorted(self.x, places), changes]))
-        while (hiding := self._hide_features(edges)).any():
-            edges = split(edges, hiding)
-        return edges
+        return np.unique(np.concatenate([ties[starts], changes, ties[-1:]]))
+
+    def split(self, edges: Integers, chosen: Any) -> Integers:
+        """Cut the chosen bins in four. Bins of two x are exact, so none is cut finer."""
+        among_ties = np.searchsorted(self._tie_edges, edges)
+        start, count = among_ties[:-1][chosen, None], np.diff(among_ties)[chosen, None]
+        cuts = start + 2 * ((count + 1) // 2 * np.arange(_PARTS) // _PARTS)
+        return np.union1d(edges, self._tie_edges[cuts])
 
     def pool(self, edges: Integers) -> Pooled:
         """Pool each bin."""
@@ -114,24 +139,9 @@ class Sorted(NamedTuple):
         residual -= np.repeat(slope, count) * offset
         return mass, first + centre, offset, mean, slope, residual
 
-    def _hide_features(self, edges: Integers) -> Any:
-        """Return which bins hold a run of 1, 2, 4, ... points that strays from their line."""
-        count, weight = np.diff(edges), self._weights(edges)[0]
-        z = self._lines(edges, weight)[-1] * np.sqrt(weight)
-        noise = np.sqrt(np.pi / 2) * _summing(edges)(np.abs(z)) / np.maximum(count - 2, 1)
-        z /= np.repeat(np.maximum(noise, 1e-9 * np.ptp(self.y) or 1.0), count)
-        hiding, run = np.zeros(len(count), bool), 1
-        while run < count.max() and len(z):
-            starts = np.flatnonzero(np.abs(z) > _ALARM * np.sqrt(run)) * run
-            hiding[np.searchsorted(edges, [starts, starts + run - 1], side="right") - 1] = True
-            z, run = z[:-1:2] + z[1::2], 2 * run
-        return hiding & (count > 2)
-
-
-def split(edges: Integers, chosen: Any) -> Integers:
-    """Cut the chosen bins in four. Bins of two points are exact, so none is cut finer."""
-    start, count = edges[:-1][chosen, None], np.diff(edges)[chosen, None]
-    return np.union1d(edges, start + 2 * ((count + 1) // 2 * np.arange(_PARTS) // _PARTS))
+    @cached_property
+    def _tie_edges(self) -> Integers:
+        return np.flatnonzero(np.diff(self.x, prepend=-np.inf, append=np.inf))
 
 
 def _summing(edges: Integers) -> Any:

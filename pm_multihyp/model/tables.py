@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pm_multihyp.model.columns import as_series, look_up
+from pm_multihyp.model.columns import as_pandas, as_series, look_up
 
 
 def read_columns(argument: str, value: Any, data: Any) -> dict[str, Any]:
     """Return the columns of a DataFrame, dict or array, or those of ``data`` that are named."""
+    value = as_pandas(value)
     names = [value] if isinstance(value, str) else value
     if isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names):
         columns = [(name, look_up(argument, name, data)) for name in names]

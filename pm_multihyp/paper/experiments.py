@@ -1,8 +1,8 @@
 """Section 3: the traditional and the adaptive model, at orders 1 and 2."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,15 @@ from matplotlib.figure import Figure
 
 from pm_multihyp import datasets
 from pm_multihyp.basis import Constant, Humps
-from pm_multihyp.checks import ConvergenceWarning, check_choice, check_count
+from pm_multihyp.checks import check_choice, check_count
 from pm_multihyp.datasets import Signal
 from pm_multihyp.distributions.splines import MarginalSpline
-from pm_multihyp.fitting.fit import fit
+from pm_multihyp.fitting.fit import fit, fit_quietly
 from pm_multihyp.fitting.options import METHODS
 from pm_multihyp.fitting.result import Fit
 from pm_multihyp.inference.evidence import Optimum, maximize_evidence
 from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.precision import double_precision
 from pm_multihyp.results import drawing
 from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
@@ -51,15 +52,25 @@ def fit_models(
     >>> fits["adaptive", 1, "ML-II"].log_evidence > fits["traditional", 1, "ML-II"].log_evidence
     True
     """
+    return _fit_models(partial(fit, progressbar=False), data, methods, options)
+
+
+def _fit_models(
+    fit: Callable[..., Fit], data: Signal, methods: Sequence[str], options: dict[str, Any]
+) -> dict[Key, Fit]:
     for method in methods:
         check_choice("methods", method, METHODS)
+    if fixed := options.keys() & {"method", "order"}:
+        raise ValueError(
+            f"{fixed.pop()}= would mislabel the paper's models. Drop it; see methods=."
+        )
     fits = {}
     for model, bases in (
         ("traditional", [Constant()]),
         ("adaptive", [Humps(9, w) for w in WIDTHS]),
     ):
         for order in (1, 2):
-            same: dict[str, Any] = {"order": order, "sigma": data.sigma, "progressbar": False}
+            same: dict[str, Any] = {"order": order, "sigma": data.sigma}
             trials = [
                 fit(data.x, data.y, method="evidence", prior=SplinePrior.paper(basis), **same)
                 for basis in bases
@@ -157,6 +168,7 @@ def data_saving(
     return DataSaving(title, facts, table, [], pd.Series(factors).rename_axis(_LEVELS[1:]))
 
 
+@double_precision()
 def optima(data: Signal, order: int = 2, *, width: float = 0.5, starts: int = 30) -> Optimum:
     """Search the adaptive model's evidence from the paper's start and many others.
 
@@ -195,8 +207,7 @@ def _score(
     repeats: int, seed: int, methods: Sequence[str], options: dict[str, Any]
 ) -> pd.DataFrame:
     data, rows = datasets.load("spike", sigma=1000 / np.sqrt(repeats), random_seed=seed), []
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fits = fit_models(data, methods, random_seed=seed, **options)
+    fits = _fit_models(fit_quietly, data, methods, options | {"random_seed": seed})
     for key, one in fits.items():
         band = one.predict()
         error = np.sqrt(np.mean((band["mean"] - data.truth) ** 2))

@@ -11,6 +11,7 @@ from pytensor.graph import vectorize_graph
 
 from pm_multihyp.checks import check_choice
 from pm_multihyp.distributions.sums import CovarianceSumNormal, ExpSumNormal, SumNormal
+from pm_multihyp.precision import double_precision
 from pm_multihyp.stacks import UNCOMPILED
 
 W = (0.01, 2.0, 0.1)
@@ -23,6 +24,7 @@ _MODELS = {
 }
 
 
+@double_precision()
 def toy_model(kind: str, w: Sequence[float] = W) -> pm.Model:
     """Return the "sum", "covariance sum" or "exponential sum" model of equations 17 to 19.
 

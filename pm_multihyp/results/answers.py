@@ -16,6 +16,7 @@ from pm_multihyp.results import beliefs, features
 from pm_multihyp.results.beliefs import Places
 from pm_multihyp.results.mixture import band_of_draws
 from pm_multihyp.results.record import Record
+from pm_multihyp.seeds import generator_for
 
 MAX_DRAWN = 200_000_000
 
@@ -137,7 +138,7 @@ def _interval(record: Record, between: Any) -> tuple[float, float]:
 def _draw(
     record: Record, places: Places, count: int, derivative: int, noisy: bool, link: Link, seed: Any
 ) -> Floats:
-    posterior, rng = record.posterior, np.random.default_rng(seed)
+    posterior, rng = record.posterior, generator_for(record.posterior.design.y, seed)
     result = np.empty((count, len(places.x)))
     for row, (states, point) in zip(result, posterior.draws(places.x, count, rng), strict=True):
         f = states[:, 0]

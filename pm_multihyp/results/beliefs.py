@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial import polynomial
 from scipy import special
 
 from pm_multihyp.arrays import Floats, Point
@@ -14,7 +15,9 @@ from pm_multihyp.results.query import cell_of
 
 _MAX_VALUES = 20_000_000
 _SIMULATED = 4000
-_THIRDS = np.arange(4) / 3
+_QUARTERS = np.arange(5) / 4
+# In posterior sds.
+_CUBIC_TOLERANCE = 1e-3
 
 
 class Places(NamedTuple):
@@ -98,22 +101,28 @@ def log_predictive_density(posterior: Posterior, places: Places, y: Floats) -> F
 def summarise(posterior: Posterior, places: Places, summary: Callable[[Places], Point]) -> Point:
     """Apply a summary of the curve or of a new observation to any number of places.
 
-    Averaging over draws at each of a great many x would undo the gain of pooling. The curve is
-    then all but a cubic on each cell, so four x a cell are enough.
+    Averaging over draws at each of a great many x would undo the gain of pooling. So the summary
+    is found at four x a cell and joined by a cubic, in those cells where a fifth x confirms it.
     """
     nodes, x = posterior.design.nodes, places.x
     pooled = posterior.design.scatter is not None and len(posterior.points) > 1
     if not (pooled and len(x) > 8 * len(nodes) and np.isnan(places.sigma).all()):
         return in_pieces(posterior, places, summary)
-    cell, width, beyond = cell_of(nodes, x), np.diff(nodes), (x < nodes[0]) | (x > nodes[-1])
-    anchors = np.append(nodes[:-1, None] + width[:, None] * _THIRDS[:3], nodes[-1])
+    cell, width = cell_of(nodes, x), np.diff(nodes)
+    anchors = np.append(nodes[:-1, None] + width[:, None] * _QUARTERS[:4], nodes[-1])
+    found = in_pieces(posterior, Places.at(anchors), summary)
+    on_cells = 4 * np.arange(len(width)) + np.arange(5)[:, None]
     share, result = (x - nodes[cell]) / width[cell], {}
-    found = in_pieces(posterior, Places.at(np.append(anchors, x[beyond])), summary)
+    unconfirmed = (share < 0) | (share > 1)
     for name, values in found.items():
-        on_cells = values[3 * np.arange(len(width)) + np.arange(4)[:, None]]
-        coefficients = np.linalg.solve(np.vander(_THIRDS, increasing=True), on_cells)
-        result[name] = np.polynomial.polynomial.polyval(share, coefficients[:, cell], tensor=False)
-        result[name][beyond] = values[len(anchors) :]
+        cubic = polynomial.polyfit(np.delete(_QUARTERS, 2), values[np.delete(on_cells, 2, 0)], 3)
+        result[name] = polynomial.polyval(share, cubic[:, cell], tensor=False)
+        if name in ("mean", "sd", "lower", "upper"):
+            miss = polynomial.polyval(0.5, cubic) - values[on_cells[2]]
+            unconfirmed |= (np.abs(miss) > _CUBIC_TOLERANCE * found["sd"][on_cells].min(0))[cell]
+    if unconfirmed.any():
+        for name, values in in_pieces(posterior, places.take(unconfirmed), summary).items():
+            result[name][unconfirmed] = values
     return result
 
 

@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 from pm_multihyp.arrays import Floats
 from pm_multihyp.model.axis import Axis
 from pm_multihyp.model.intake import Observations
+from pm_multihyp.results.grids import fine_grid, outline
 from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.query import Query
 from pm_multihyp.results.record import METHOD_NAMES, Record
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -19,7 +21,6 @@ COLOURS = {"evidence": "#D55E00", "laplace": "#009E73", "nuts": "#0072B2"}
 SPARE_COLOURS = ["#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 
 _MOST_MARKERS = 20_000
-_MOST_PLACES = 2000
 
 
 def panels(heights: Sequence[float], share_x: bool = True) -> tuple[Figure, list[Axes]]:
@@ -58,12 +59,10 @@ def colours_for(methods: Mapping[str, str]) -> dict[str, str]:
 
 
 def plot_places(posterior: Posterior, observations: Observations) -> Floats:
-    """Return x that show the curve's detail wherever the data are."""
-    nodes = posterior.design.nodes
-    places = nodes[np.unique(np.linspace(0, len(nodes) - 1, _MOST_PLACES).astype(int))]
-    if not posterior.design.continuous:
-        return places
-    return np.union1d(places, np.linspace(observations.x.min(), observations.x.max(), 400))
+    """Return x that show every peak and trough of the curve, and of the width of its band."""
+    grid = fine_grid(posterior, observations.x.min(), observations.x.max())
+    mean, variance = posterior.moments(posterior.typical, Query(posterior.design, grid), 0)
+    return grid[outline(grid, mean, variance)]
 
 
 def plottable(axis: Axis, places: Floats) -> Any:
@@ -81,13 +80,15 @@ def label_x(ax: Axes, axis: Axis) -> None:
 
 
 def draw_data(ax: Axes, record: Record) -> None:
-    """Scatter the data on the curve's scale, or a sample of very many."""
-    observations, rows = record.observations, record.observations.rows
+    """Scatter the data on the curve's scale. Of very many, draw a sample and the extremes."""
+    observations, rows = record.observations, record.posterior.design.rows
+    y = observations.y[rows] / (1 if observations.size is None else observations.size[rows])
     if len(rows) > _MOST_MARKERS:
-        rows = np.random.default_rng(0).choice(rows, _MOST_MARKERS, replace=False)
+        sample = np.random.default_rng(0).choice(len(rows), _MOST_MARKERS, replace=False)
+        shown = np.union1d(sample, outline(observations.x[rows], y))
+        rows, y = rows[shown], y[shown]
     size = float(np.clip(50 / np.sqrt(len(rows)), 1, 4))
     x = plottable(observations.axis, observations.x[rows])
-    y = observations.y[rows] / (1 if observations.size is None else observations.size[rows])
     with plt.rc_context({"date.converter": "concise"}):
         ax.plot(x, y, ".", color="0.45", markersize=size, label="data", zorder=1)
     ax.set_ylabel(plain(record.curve_label))

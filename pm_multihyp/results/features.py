@@ -6,23 +6,12 @@ import numpy as np
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.model.nodes import midpoints
 from pm_multihyp.results.beliefs import Places, summarise
+from pm_multihyp.results.grids import fine_grid
 from pm_multihyp.results.posterior import Posterior
 
 DRAWS = 2000
-_EXTRA_POINTS = 1000
-
-
-def fine_grid(posterior: Posterior, low: float, high: float) -> Floats:
-    """Return the nodes from ``low`` to ``high``, with more x between them where that is defined."""
-    nodes = posterior.design.nodes
-    inside = nodes[(low <= nodes) & (nodes <= high)]
-    if not posterior.design.continuous:
-        return inside
-    coarse = np.union1d(inside, [low, high])
-    parts = max(1, _EXTRA_POINTS // len(coarse))
-    index = np.arange((len(coarse) - 1) * parts + 1) / parts
-    return np.interp(index, np.arange(len(coarse)), coarse)
 
 
 def mean_and_sd(posterior: Posterior, x: Floats, derivative: int) -> tuple[Floats, Floats]:
@@ -49,13 +38,16 @@ def integral_draws(posterior: Posterior, low: float, high: float) -> Floats:
     """Draw the integral of the curve exactly.
 
     Given the states at a cell's ends, its integral is normal: the mean is Hermite's rule, and the
-    variance is that of a bridge. Under a link, the trapezoid rule on a fine grid is used instead.
+    variance is that of a bridge. Under a link, Simpson's rule on a fine grid is used instead.
     """
     design, rng = posterior.design, np.random.default_rng(0)
     if design.link is not IDENTITY:
         grid = fine_grid(posterior, low, high)
-        draws = posterior.draws(grid, 2 * DRAWS, rng)
-        return np.array([np.trapezoid(design.link.inverse(s[:, 0]), grid) for s, _ in draws])
+        if_halved = np.append(np.column_stack([grid[:-1], midpoints(grid)[1:]]), grid[-1])
+        rates = (
+            design.link.inverse(s[:, 0]) for s, _ in posterior.draws(if_halved, 2 * DRAWS, rng)
+        )
+        return np.array([np.diff(grid) @ (r[:-1:2] + 4 * r[1::2] + r[2::2]) / 6 for r in rates])
     p, nodes = design.order, design.nodes
     grid = np.union1d(nodes[(low < nodes) & (nodes < high)], [low, high])
     width, k = np.diff(grid), np.arange(p)

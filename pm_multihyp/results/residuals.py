@@ -22,13 +22,16 @@ def check_residuals(posterior: Posterior) -> list[str]:
     if len(chain.value) < _MIN_POINTS or not posterior.design.is_gaussian:
         return []
     rng, shape = np.random.default_rng(0), (len(chain.width) + 1, len(chain.end_rows))
-    prior = chain._replace(value=chain.value * np.nan, end_log_weight=np.full(shape[1], 50.0))
-    simulated = []
+    _, _, mean, variance = chain.moments()
+    sigma, simulated = np.exp(chain.log_sigma), []
     for _ in range(_REPLICATES):
-        noise = np.exp(chain.log_sigma) * rng.standard_normal(len(chain.node))
-        value = prior.draw(rng.standard_normal(shape))[chain.node, 0] + noise
-        simulated.append(_statistics(chain._replace(value=value)))
-    *lags, tails = (_statistics(chain) - np.mean(simulated, 0)) / np.std(simulated, 0)
+        # Data from a random curve leave the same residuals as pure noise does under a prior whose
+        # mean is minus that curve. The curve itself could be so large as to round the noise away.
+        noise = sigma * rng.standard_normal(len(sigma))
+        fitted = chain._replace(value=noise).solve(rng.standard_normal(shape))[0][chain.node, 0]
+        simulated.append(_statistics((noise - fitted) * np.sqrt(variance) / sigma**2))
+    found = _statistics((chain.value - mean) / np.sqrt(variance))
+    *lags, tails = (found - np.mean(simulated, 0)) / np.std(simulated, 0)
 
     notes = []
     cure = (
@@ -66,11 +69,9 @@ def _window(chain: Chain) -> Chain:
     )
 
 
-def _statistics(chain: Chain) -> Floats:
+def _statistics(z: Floats) -> Floats:
     """Return leave-one-out residuals' autocorrelation over three spans, and tail weight."""
-    _, _, mean, variance = chain.moments()
-    z = (chain.value - mean) / np.sqrt(variance)
-    z /= np.sqrt(np.mean(z**2)) or 1.0
+    z = z / (np.sqrt(np.mean(z**2)) or 1.0)
     lags = [np.mean(z[lag:] * z[:-lag]) for lag in range(1, 13)]
     return np.array([lags[0], sum(lags[1:4]), sum(lags[4:]), -np.mean(np.abs(z))])
 

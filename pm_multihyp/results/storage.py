@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from dataclasses import fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,9 +42,14 @@ def save(path: Any, record: Record, trace: xr.DataTree, options: dict[str, Any])
     tree = trace.copy()
     tree["fit"] = xr.Dataset(arrays, attrs={"contents": contents})
     tree.attrs = {**tree.attrs, _VERSION_KEY: FORMAT_VERSION}
+    # HDF5 crashes if the disk fills as it writes, so it writes to memory.
+    whole = tree.to_netcdf(engine="h5netcdf")
     with TemporaryDirectory(dir=path.parent, prefix=".saving") as folder:
-        tree.to_netcdf(Path(folder, "fit.nc"), engine="h5netcdf")
-        Path(folder, "fit.nc").replace(path)
+        draft = Path(folder, "fit.nc")
+        draft.write_bytes(whole)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
 
 
 def load(path: Any) -> tuple[Record, xr.DataTree, dict[str, Any]]:
@@ -112,7 +118,8 @@ def _unpack(value: Any, arrays: Any) -> Any:
         case "x":
             return _x_from_parts(**parts)
         case "statistics":
-            return xr.Dataset({key: (("chain", "draw"), part) for key, part in parts.items()})
+            # Some versions of nutpie added empty statistics with one entry a coordinate.
+            return xr.Dataset({k: (("chain", "draw"), v) for k, v in parts.items() if v.ndim == 2})
         case "own basis":
             return _lost_basis
     return _RECORDS[kind](**parts)

@@ -10,7 +10,7 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.results import beliefs
 from pm_multihyp.results.beliefs import Places
-from pm_multihyp.results.features import fine_grid
+from pm_multihyp.results.grids import fine_grid
 from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.space import Space

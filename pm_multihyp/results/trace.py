@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from pm_multihyp.arrays import Floats, Integers, Point
-from pm_multihyp.likelihoods.families import Gaussian
+from pm_multihyp.likelihoods.replicates import HeldOut, Replicates, replicate
 from pm_multihyp.model.intake import Observations
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.query import Query
@@ -42,7 +42,7 @@ def build_trace(
     """Add the curve, replicates and pointwise log likelihood to the hyperparameters' draws.
 
     A single point is repeated ``draws`` times. Where there is not room for a whole curve a draw,
-    the other two are kept for fewer draws.
+    the others are kept for fewer draws.
     """
     design, rows = posterior.design, observations.rows
     if posterior.samples["u"].shape[:2] == (1, 1):
@@ -67,7 +67,7 @@ def build_trace(
     hyperparameters["curve"] = xr.DataArray(curves, coords | where, [*coords, *where])
 
     each = coords | {"draw": coords["draw"][::stride], "point": rows}
-    replicates, log_likelihoods = (
+    from_curve, from_glimpse, log_likelihoods = (
         xr.Dataset({"y": (list(each), np.reshape(values, (chains, -1, len(rows))))}, each)
         for values in zip(*_pointwise(observations, posterior, curves, stride, seed), strict=True)
     )
@@ -82,7 +82,8 @@ def build_trace(
         "sample_stats": stats.assign_coords(coords),
         "observed_data": xr.Dataset({"y": ("point", observations.y[rows])}, {"point": rows}),
         "constant_data": xr.Dataset({"x": ("point", x, about)}, {"point": rows}),
-        "posterior_predictive": replicates,
+        "predictions": from_curve,
+        "posterior_predictive": from_glimpse,
         "log_likelihood": log_likelihoods,
     }
     return xr.DataTree.from_dict(groups)
@@ -90,7 +91,7 @@ def build_trace(
 
 def _pointwise(
     observations: Observations, posterior: Posterior, curves: Floats, stride: int, seed: int
-) -> Iterator[tuple[Floats, Floats]]:
+) -> Iterator[Replicates]:
     """Yield new data and each observation's log likelihood, for every so many draws."""
     design, rows, rng = posterior.design, observations.rows, np.random.default_rng([seed, 1])
     x, y, unsorted = observations.x[rows], observations.y[rows], _places_in(design.rows, rows)
@@ -105,13 +106,13 @@ def _pointwise(
             else observations.sigma[rows]
         )
 
-    def held_out(point: Point) -> Floats:
+    def held_out(point: Point) -> HeldOut:
         if design.scatter is None:
-            return design.held_out_log_density(point)[unsorted]
+            in_order = HeldOut.of(design.chain(point), design.centre)
+            return HeldOut._make(field[unsorted] for field in in_order)
         (mean, variance), noise = posterior.moments(point, query, 0), sigma_at(point) ** 2
         unexplained = np.maximum(1 - variance / noise, 1e-12)
-        others = Gaussian(sigma=np.sqrt(noise / unexplained))
-        return others.log_density(y, y - (y - mean) / unexplained)
+        return HeldOut(y, noise, y - (y - mean) / unexplained, noise / unexplained)
 
     at_mode = held_out(posterior.mode) if posterior.mode else None
     for (chain, draw), point in zip(np.ndindex(curves.shape[:2]), _every(posterior), strict=True):
@@ -124,10 +125,7 @@ def _pointwise(
         else:
             curve = posterior.draw_states(point, query, rng)[:, 0]
         family = design.family_at(point, size, sigma_at(point))
-        if "latent" in point:
-            yield family.draw(curve, rng), family.log_density(y, curve)
-        else:
-            yield family.draw(curve, rng), held_out(point) if at_mode is None else at_mode
+        yield replicate(family, y, curve, at_mode or held_out(point), rng)
 
 
 def _every(posterior: Posterior) -> Iterator[Point]:

@@ -1,6 +1,5 @@
 """Fit many simulated data sets by several methods, and see whose bands hold the truth."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 from scipy import stats
 
-from pm_multihyp.checks import ConvergenceWarning, check_between, check_choice, check_count
-from pm_multihyp.fitting.fit import fit
+from pm_multihyp.checks import check_between, check_choice, check_count
+from pm_multihyp.fitting.fit import fit_quietly
 from pm_multihyp.fitting.options import METHODS
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import Link
@@ -87,7 +86,7 @@ def calibrate(
     sigma: Any = None,
     *,
     tail: float | None = None,
-    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] = ("evidence", "laplace", "nuts"),
+    methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
     replicates: int = 20,
     prob: float = 0.95,
     n_jobs: int = -1,
@@ -112,7 +111,8 @@ def calibrate(
         With a truth, the degrees of freedom of Student-t data or the concentration of negative
         binomial data.
     methods
-        Names of methods, or a dict from label to the options of `fit` that differ.
+        Names of methods, or a dict from label to the options of `fit` that differ. The default
+        is all three methods, or the one that ``method=`` names.
     replicates
         The number of data sets. All methods see the same ones.
     prob
@@ -134,7 +134,10 @@ def calibrate(
     check_count("replicates", replicates, 2)
     check_between("prob", prob, 0, 1)
     if not isinstance(methods, Mapping):
-        names = [methods] if isinstance(methods, str) else methods
+        if methods is not None and "method" in options:
+            raise ValueError("methods= and method= both name what to run. Drop one.")
+        names = options.get("method", METHODS[::-1]) if methods is None else methods
+        names = [names] if isinstance(names, str) else names
         for name in names:
             check_choice("methods", name, METHODS)
         methods = {METHOD_NAMES[name]: {"method": name} for name in names}
@@ -171,8 +174,7 @@ def calibrate(
 def _assess(
     x: Any, replicate: Replicate, drawn_by: Link, prob: float, options: dict[str, Any]
 ) -> xr.Dataset:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        result = fit(x, replicate.y, progressbar=False, **options)
+    result = fit_quietly(x, replicate.y, **options)
     posterior = result.record.posterior
     mixture, link = posterior.mixture(result.record.observations.x), posterior.design.link
     truth = drawn_by.inverse(replicate.curve)

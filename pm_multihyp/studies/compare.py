@@ -15,7 +15,9 @@ from pm_multihyp.fitting.fit import fit_observations
 from pm_multihyp.fitting.result import Fit
 from pm_multihyp.results import beliefs, drawing
 from pm_multihyp.results.beliefs import Places
+from pm_multihyp.results.grids import outline
 from pm_multihyp.results.summary import Summary
+from pm_multihyp.seeds import separate_seeds
 from pm_multihyp.studies.parallel import run_all
 from pm_multihyp.studies.scores import read_truth, score
 
@@ -41,7 +43,11 @@ class Comparison(Summary):
     def plot(self) -> Figure:
         """Plot the bands, their widths and ratio, and any share from the hyperparameters."""
         observations = self.fits[self.reference].record.observations
-        rows = np.argsort(observations.x)[:: 1 + len(observations.x) // 5000]
+        rows = np.argsort(observations.x)
+        curves = [
+            t[name].to_numpy()[rows] for t in self.along_x.values() for name in ("mean", "width")
+        ]
+        rows = rows[outline(observations.x[rows], *curves)]
         x = drawing.plottable(observations.axis, observations.x[rows])
         colours = drawing.colours_for({label: fit.method for label, fit in self.fits.items()})
         titles = {
@@ -112,6 +118,12 @@ def compare(
         own = fit.record.observations
         if not np.array_equal([own.x, own.y], [data.x, data.y], equal_nan=True):
             raise ValueError(f"fits {label!r} and {reference!r} have different data. Fit the same.")
+        sizes = (np.broadcast_to(1 if d.size is None else d.size, len(d.x)) for d in (own, data))
+        if not np.allclose(*(size[data.rows] for size in sizes), rtol=1e-9, atol=0):
+            raise ValueError(
+                f"fits {label!r} and {reference!r} have different exposures or trials, so their "
+                "curves are in different units. Give both the same."
+            )
     if cv is not None:
         check_count("cv", cv, 2, len(data.rows))
     if truth is not None:
@@ -165,15 +177,15 @@ def _describe(fit: Fit, table: pd.DataFrame, truth: Floats | None, prob: float) 
 
 
 def _cross_validate(fit: Fit, folds: int, random_seed: Any, progressbar: bool) -> Floats:
-    rows, seeds = fit.record.posterior.design.rows, np.random.default_rng(random_seed).spawn(folds)
+    rows, seeds = fit.record.posterior.design.rows, separate_seeds(random_seed, folds)
     rows = rows[np.lexsort((rows, fit.record.observations.x[rows]))]
     tasks = [(rows[fold::folds], seeds[fold]) for fold in range(folds)]
     return np.concatenate(run_all(partial(_hold_out, fit), tasks, 1, progressbar))
 
 
-def _hold_out(fit: Fit, rows: Integers, rng: np.random.Generator) -> Floats:
+def _hold_out(fit: Fit, rows: Integers, seed: int) -> Floats:
     data = fit.record.observations
-    refit = fit_observations(data.without(rows), fit.options, rng, progressbar=False)
+    refit = fit_observations(data.without(rows), fit.options, seed, progressbar=False)
     places = Places.at(data.x, data.sigma, data.size).take(rows)
     return beliefs.log_predictive_density(refit.record.posterior, places, data.y[rows])
 

@@ -1,6 +1,5 @@
 """Many curves in one call."""
 
-import inspect
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
@@ -10,12 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from pm_multihyp.checks import ConvergenceWarning
-from pm_multihyp.fitting.fit import fit
+from pm_multihyp.fitting.fit import fit_quietly
 from pm_multihyp.fitting.options import Options
 from pm_multihyp.fitting.result import Fit
-from pm_multihyp.model.columns import as_series, look_up, refuse_first
+from pm_multihyp.model.columns import as_pandas, as_series, look_up, refuse_first
 from pm_multihyp.model.intake import line_up
 from pm_multihyp.results.summary import Summary
+from pm_multihyp.seeds import separate_seeds
 from pm_multihyp.studies.parallel import run_all
 
 # The arguments of `fit` that hold one curve's data.
@@ -105,12 +105,11 @@ def fit_many(
     >>> list(fits)
     [0, 1, 2]
     """
-    arguments = inspect.signature(fit).bind(x, **options)
-    arguments.apply_defaults()
-    Options(**{name: arguments.arguments[name] for name in Options.__dataclass_fields__})
+    Options(**options)
+    x, y, data = map(as_pandas, (x, y, data))
     extras = {"sigma": sigma, "exposure": exposure, "trials": trials}
     curves = _split_wide(x, y, extras, data) if by is None else _split_long(x, y, extras, data, by)
-    seeds = np.random.default_rng(random_seed).spawn(len(curves))
+    seeds = separate_seeds(random_seed, len(curves))
     tasks = [(curve, seed, options) for curve, seed in zip(curves.values(), seeds, strict=True)]
     fits = Fits(dict(zip(curves, run_all(_try, tasks, n_jobs, progressbar), strict=True)))
     for key, message in list(fits.errors.items())[:1]:
@@ -123,10 +122,9 @@ def fit_many(
     return fits
 
 
-def _try(curve: Curve, rng: np.random.Generator, options: dict[str, Any]) -> Fit | str:
+def _try(curve: Curve, seed: int, options: dict[str, Any]) -> Fit | str:
     try:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return fit(**curve, random_seed=rng, progressbar=False, **options)
+        return fit_quietly(**curve, random_seed=seed, **options)
     except Exception as error:
         return str(error) or repr(error)
 
@@ -160,7 +158,7 @@ def _split_wide(x: Any, y: Any, extras: Curve, data: Any) -> dict[Hashable, Curv
         ys = _columns("y", look_up("y", y, data), x)
     curves = {key: {"x": x, "y": column} for key, column in ys.items()}
     for name, given in extras.items():
-        values = look_up(name, given, data)
+        values = as_pandas(look_up(name, given, data))
         each = _columns(name, values, x) if np.ndim(values) == 2 else dict.fromkeys(ys, values)
         if len(each) != len(ys) or (isinstance(values, pd.DataFrame) and list(each) != list(ys)):
             raise ValueError(
