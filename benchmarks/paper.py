@@ -1,7 +1,6 @@
-"""The interpolation paper's experiments. Usage: paper.py table|saving|shapes|covariance"""
+"""The interpolation paper's experiments. Usage: paper.py table|saving|shapes|unequal"""
 
 import sys
-import warnings
 
 import joblib
 import numpy as np
@@ -39,40 +38,23 @@ def shapes():
     print(found.groupby(["apart", "model"]).mean().unstack().round(2).to_string())
 
 
-CORRELATIONS = {
-    "wave": lambda x: 0.8 * np.cos(2 * np.pi * x),
-    "step": lambda x: 0.7 * np.tanh(10 * (x - 0.4)),
-    "strong": lambda x: np.tanh(4 * x - 1),
-}
+def _unequal(seed):
+    """One shape, measured twice, with sizes and noises that differ up to twentyfold."""
+    rng = np.random.default_rng([2027, seed])
+    shape = ("sine", "mexhat", "spike", "rc_doppler")[seed % 4]
+    size = np.std(mh.datasets.load(shape).truth)
+    counts, sigmas = np.exp(rng.uniform(np.log([[20], [0.05]]), np.log([[400], [1]]), (2, 2)))
+    sets = [
+        mh.datasets.load(shape, n=int(n), sigma=size * sigma, random_seed=rng)
+        for n, sigma in zip(counts, sigmas, strict=True)
+    ]
+    return mh.compare_shapes([(one.x, one.y) for one in sets])["log_bayes_factor"]
 
 
-def _covers(name, seed, method):
-    rng, x = np.random.default_rng([2027, seed]), np.linspace(0, 1, 300)
-    rho, z = CORRELATIONS[name](x), rng.normal(size=(2, 300))
-    y = np.stack([(1 + x) * z[0], rho * z[0] + np.sqrt(1 - rho**2) * z[1]], axis=1)
-    with warnings.catch_warnings(action="ignore", category=mh.ConvergenceWarning):
-        band = mh.covariance.fit(x, y, method=method, **SHORT | {"chains": 1}).predict(
-            correlation=True
-        )
-    return (
-        name,
-        method,
-        np.mean((band["lower"] <= rho) & (rho <= band["upper"])),
-        np.sqrt(np.mean((band["mean"] - rho) ** 2)),
-    )
-
-
-def covariance():
-    tasks = (
-        joblib.delayed(_covers)(name, seed, method)
-        for name in CORRELATIONS
-        for seed in range(10)
-        for method in ("evidence", "nuts")
-    )
-    found = pd.DataFrame(
-        joblib.Parallel(-1)(tasks), columns=["signal", "method", "coverage", "RMSE"]
-    )
-    print(found.groupby(["signal", "method"]).agg(["mean", "sem"]).round(3))
+def unequal():
+    factors = pd.DataFrame(joblib.Parallel(-1)(map(joblib.delayed(_unequal), range(100))))
+    print("Share called different:", (factors > 0).mean().to_dict())
+    print("Largest log Bayes factor:", factors.max().round(1).to_dict())
 
 
 if __name__ == "__main__":

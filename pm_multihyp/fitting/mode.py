@@ -15,6 +15,7 @@ from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.design import Design
 from pm_multihyp.model.graph import Structure, model_data, stand_in_data
+from pm_multihyp.model.nodes import local_spacing
 from pm_multihyp.model.stand_in import stand_ins
 
 _MAX_ROUNDS = 40
@@ -92,6 +93,8 @@ def find_mode(design: Design, near: Point | None = None) -> Mode:
         # From one α, a narrow peak would be taken for outliers and never found.
         first |= find_mode(replace(design, family="gaussian", y=design.value + design.centre)).point
     starts = [first]
+    if design.hyperprior == "wander" and np.ptp(tilt := _spacing_tilt(design)) > 0:
+        starts.append(first | _one_alpha(design, tilt))
     if near is not None:
         starts.append({name: near.get(name, value) for name, value in first.items()})
         starts[-1]["noise_u"] = np.full(design.noise_psi.shape[1], near["noise_level"])
@@ -101,14 +104,27 @@ def find_mode(design: Design, near: Point | None = None) -> Mode:
     return max((settle(design, start) for start in starts), key=lambda mode: mode.height)
 
 
-def _one_alpha(design: Design) -> Point:
-    """Scan a constant α with σ held at its pilot value; a free σ could collapse to zero."""
+def _spacing_tilt(design: Design) -> Floats:
+    """Return the u that makes the curve equally stiff from each x to the next.
+
+    Over many decades of x it is too far from one α to climb to. Otherwise return zeros.
+    """
+    log_spacing = np.log(local_spacing(design.nodes, design.nodes[design.node]))
+    mass = design.psi.sum(axis=0)
+    held = np.flatnonzero(mass)
+    tilt = np.interp(np.arange(len(mass)), held, (log_spacing @ design.psi)[held] / mass[held])
+    is_wide = np.ptp(np.quantile(log_spacing[design.node], [0.1, 0.9])) > np.log(100)
+    return np.asarray(is_wide * (2 * design.order - 1) * (tilt - tilt.max()))
+
+
+def _one_alpha(design: Design, tilt: Floats | float = 0.0) -> Point:
+    """Scan the level of α with σ held at its pilot value; a free σ could collapse to zero."""
     constant = np.ones(design.psi.shape[1])
     if not np.allclose(design.psi @ constant, 1):
         constant = np.linalg.lstsq(design.psi.toarray(), np.ones(len(design.nodes)))[0]
     point: dict[str, Any] = {
-        "log_scale": np.log(2.0),
-        "log_range": -3.0,
+        "log_scale": np.log(2.0 + np.std(tilt)),
+        "log_range": 0.0 if np.any(tilt) else -3.0,
         "local": np.zeros_like(constant),
         "noise_level": 0.0,
         "noise_log_scale": np.log(0.5),
@@ -119,14 +135,14 @@ def _one_alpha(design: Design) -> Point:
         point[f"log_{kind.tail_name}"] = kind.tail_prior[0]
 
     def height(level: float) -> float:
-        log_evidence = design.evidence(point | {"u": level * constant}).log_evidence
+        log_evidence = design.evidence(point | {"u": level * constant + tilt}).log_evidence
         return log_evidence - (level / design.level_sd) ** 2 / 2
 
     # The loosest curve must be free to turn at every node.
     loosest = 2 * max(9, np.ceil(np.log(len(design.nodes))))
     level = max(design.order * np.arange(-loosest, 13.0, 2.0), key=height)
     level = max(level + design.order * np.array([-1.0, 0.0, 1.0]), key=height)
-    return point | {"level": level, "u": level * constant}
+    return point | {"level": level + np.mean(tilt), "u": level * constant + tilt}
 
 
 def settle(design: Design, point: Point) -> Mode:

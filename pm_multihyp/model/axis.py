@@ -31,7 +31,7 @@ def tidy(series: pd.Series) -> pd.Series:
         return series.dt.tz_convert(_saveable(series.dtype.tz))
     if kind in ("timedelta", "timedelta64"):
         return pd.to_timedelta(series)
-    return series.convert_dtypes() if kind == "integer" else series.infer_objects()
+    return series.astype("Int64") if kind == "integer" else series.infer_objects()
 
 
 def _saveable(zone: tzinfo) -> tzinfo:

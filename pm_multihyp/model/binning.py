@@ -49,44 +49,56 @@ class Lines(NamedTuple):
 
 
 class Yardstick(NamedTuple):
-    """What noise alone loses in each first merger: as it came out, and a robust local value."""
+    """What noise alone loses in each first merger: as it came out, and a robust local value.
+
+    ``level`` is the local mean, by which louder stretches count for more in a total.
+    """
 
     loss: Floats
     typical: Floats
+    level: Floats
     is_known: bool
 
     @classmethod
     def of(cls, loss: Floats, floor: float | None) -> "Yardstick":
         """Measure noise that is at least ``floor``. Without one, the noise is known to be 1."""
         if floor is None:
-            return cls(np.full(len(loss), 2.0), np.full(len(loss), 2.0), True)
+            exact = np.full(len(loss), 2.0)
+            return cls(exact, exact, exact, True)
         runs = np.pad(loss, (0, -len(loss) % _NOISE_RUN), "reflect").reshape(-1, _NOISE_RUN)
-        typical = np.maximum(np.median(runs, axis=1) / np.log(2), 2 * floor**2)
-        return cls(loss, np.repeat(typical, _NOISE_RUN)[: len(loss)], False)
+        local = np.maximum([np.median(runs, axis=1) / np.log(2), runs.mean(axis=1)], 2 * floor**2)
+        typical, level = np.repeat(local, _NOISE_RUN, axis=1)[:, : len(loss)]
+        return cls(loss, typical, level / level.max(), False)
 
-    def refuses(self, loss: Floats, tested: Any) -> Any:
-        """Return which of the tested mergers of one size lie in a run that fails an F test."""
-        span, run, refused = len(self.loss) // len(loss), 1, np.zeros(len(loss), bool)
-        span = 2 ** int(np.log2(span))
-        measured, typical = (
-            values[: span * len(loss)].reshape(-1, span).mean(axis=1)
-            for values in (self.loss, self.typical)
+    def refuses(self, loss: Floats, tested: Any, span: int) -> Any:
+        """Return which tested mergers, of ``span`` first ones each, lie in a run that fails."""
+        measured, typical, level = (
+            values[: span * len(loss)].reshape(-1, span).mean(axis=1) for values in self[:3]
         )
-        totals = np.array([np.ones(len(loss)), loss, measured, typical]) * tested
+        totals = np.array([loss, measured, typical, level, level**2]) * tested
+        run, refused = 1, np.zeros(len(loss), bool)
         while True:
-            count, lost, measured, typical = totals
-            # A long run measures its own noise, which holds whatever the noise's distribution.
-            is_long = count * span >= _NOISE_RUN
-            noise = np.where(is_long, np.maximum(measured, typical / 2), typical)
-            chance = _FALSE_ALARMS * run / len(loss)
-            for n in np.unique(count[(count > 0) & (lost > noise)]):
-                freedom = 1e7 if self.is_known else 2 * n * span
-                limit = special.fdtri(2 * n, max(freedom, _NOISE_RUN), 1 - chance)
-                if (failed := (count == n) & (lost > limit * noise)).any():
-                    refused |= np.repeat(failed, run)[: len(loss)]
+            if (failed := self._fails(totals, span, _FALSE_ALARMS * run / len(loss))).any():
+                refused |= np.repeat(failed, run)[: len(loss)]
+                # One strong feature must not fail every longer run that holds it.
+                totals[:, failed] = 0
             if run >= len(loss):
                 return refused & tested
-            totals, run = np.add.reduceat(totals, np.arange(0, len(count), 2), axis=1), 2 * run
+            totals = np.add.reduceat(totals, np.arange(0, totals.shape[1], 2), axis=1)
+            run *= 2
+
+    def _fails(self, totals: Floats, span: int, chance: float) -> Any:
+        """Apply an F test to each run, with Satterthwaite's count of its mergers."""
+        lost, measured, typical, level, level_squared = totals
+        count = level**2 / np.maximum(level_squared, np.finfo(float).tiny)
+        # A long run measures its own noise, which holds whatever the noise's distribution.
+        noise = np.where(count * span >= _NOISE_RUN, np.maximum(measured, typical / 2), typical)
+        failed = (lost - noise) * np.sqrt(count) > 3 * noise
+        freedom = 1e9 if self.is_known else np.maximum(2 * span * count[failed], _NOISE_RUN)
+        failed[failed] = (
+            special.fdtrc(2 * count[failed], freedom, lost[failed] / noise[failed]) < chance
+        )
+        return failed
 
 
 def straight_bins(x: Floats, y: Floats, weight: Floats, floor: float | None) -> Integers:
@@ -104,7 +116,7 @@ def straight_bins(x: Floats, y: Floats, weight: Floats, floor: float | None) -> 
         if not narrow.any():
             break
         yardstick = yardstick or Yardstick.of(loss, floor)
-        refused = np.convolve(yardstick.refuses(loss, narrow), np.ones(3), "same") > 0
+        refused = np.convolve(yardstick.refuses(loss, narrow, size // 2), np.ones(3), "same") > 0
         starts_bin[first[refused, None] + np.arange(0, size, max(size >> _MARGIN, 1))] = True
         starts_bin[first[~narrow, None] + [0, size // 2]] = True
         starts_bin[len(loss) * size :: size // 2] = True

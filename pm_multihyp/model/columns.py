@@ -15,10 +15,15 @@ MAX_POINTS = 20_000_000
 _MAY_BE_NUMBERS = ("sigma", "exposure", "trials")
 
 
+def _is_arrow(value: Any) -> bool:
+    """Whether Arrow's interface is the way to read it. pandas and xarray have richer ones."""
+    offers = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+    return offers and not isinstance(value, pd.DataFrame | pd.Series | xr.DataArray | xr.Dataset)
+
+
 def as_pandas(value: Any) -> Any:
     """Convert a table or column of polars, Arrow or their kin, and leave anything else as it is."""
-    speaks_arrow = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
-    if not speaks_arrow or isinstance(value, pd.DataFrame | pd.Series):
+    if not _is_arrow(value):
         return value
     # Integers beside a null stay exact only as objects.
     if hasattr(value, "schema"):
@@ -37,7 +42,7 @@ def look_up(argument: str, value: Any, data: Any) -> Any:
         return value
     if data is None:
         raise ValueError(f"{argument}={value!r} is a name. Pass the table that holds it as data=.")
-    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
+    if _is_arrow(data):
         table = pa.table(data)
         data = dict(zip(table.column_names, table.columns, strict=True))
     levels: list[Hashable] = []

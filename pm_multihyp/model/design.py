@@ -197,7 +197,9 @@ class Design:
         Counts often bound the curve on one side only. It could then run off to thousands, where
         its value means nothing and a sampler is lost.
         """
-        spacing = local_spacing(self.nodes, self.nodes[self.node]) if self.continuous else 1.0
+        x = np.unique(self.nodes[self.node])
+        usual = np.minimum(local_spacing(self.nodes, x), np.diff(x).mean())
+        spacing = usual if self.continuous else 1.0
         return replace(self, end_scale=5.0, end_span=0.1, spacing=np.full(len(self.nodes), spacing))
 
     def standing_in(self, chain: Chain, point: Values) -> "Design":

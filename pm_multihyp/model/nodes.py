@@ -47,8 +47,9 @@ def position(places: Floats, x: Floats) -> Floats:
 
     By x alone a basis is too coarse inside clusters, and by rank alone too coarse in gaps. The
     rank is read just either side of each place, so that ties and near-ties get the same one.
+    What counts as near shrinks towards the first x, where data spaced by decades crowd.
     """
-    rank, margin = np.linspace(0, 1, len(x)), 1e-6 * (x[-1] - x[0])
+    rank, margin = np.linspace(0, 1, len(x)), 1e-6 * (np.abs(places - x[0]) + 1e-8 * (x[-1] - x[0]))
     ranks = (np.interp(places - margin, x, rank) + np.interp(places + margin, x, rank)) / 2
     return np.clip(((places - x[0]) / (x[-1] - x[0]) + ranks) / 2, 0, 1)
 
@@ -59,9 +60,9 @@ def cell_position(midpoints: Floats, x: Floats) -> Floats:
 
 
 def local_spacing(nodes: Floats, x: Floats) -> Floats:
-    """Return the spacing of the sorted x about each node, but at most the mean spacing."""
+    """Return the spacing of the sorted x about each node."""
     distinct = np.unique(x)
     low, high = (
         np.clip(np.searchsorted(distinct, nodes) + k, 0, len(distinct) - 1) for k in (-4, 4)
     )
-    return np.minimum((distinct[high] - distinct[low]) / (high - low), np.diff(distinct).mean())
+    return np.asarray((distinct[high] - distinct[low]) / (high - low))

@@ -20,7 +20,7 @@ def marginal():
     with pm.Model(coords={"time": range(N)}) as model:
         u = pm.Normal("u", 0, 2)
         mh.MarginalSpline("t", u, SIGMA, order=1, observed=DATA, dims="time")
-        return model, mh.recover_curve(pm.sample(2000, **SAMPLER), "t", random_seed=0)
+        return model, as_datatree(mh.recover_curve(pm.sample(2000, **SAMPLER), "t", random_seed=0))
 
 
 def assert_means_agree(draws, expected, more_error=0.0):
@@ -56,7 +56,7 @@ def test_agrees_with_sampling_the_curve(marginal):
 
 def test_recovered_replicates_track_the_data_and_stock_ones_do_not(marginal):
     model, trace = marginal
-    recovered = trace["posterior_predictive"]["t"]
+    recovered = trace["predictions"]["t"]
     assert recovered.dims == ("chain", "draw", "time")
     assert float(((recovered - DATA) ** 2).mean()) < 3 * SIGMA**2
     assert azs.loo(trace).n_data_points == N
@@ -80,4 +80,6 @@ def test_recovery_of_a_batch_with_gaps_and_a_mean():
     curve = trace["posterior"]["t_curve"].mean(["chain", "draw"])
     assert_allclose(curve[0], -curve[1], atol=0.2)
     assert_allclose(np.delete(curve[0], 3), np.delete(DATA, 3), atol=0.6)
-    assert not trace["log_likelihood"]["t"][..., 3].any()
+    assert (
+        trace["log_likelihood"]["t_point"].values.tolist() == np.delete(range(50), [3, 28]).tolist()
+    )

@@ -13,7 +13,7 @@ from pytensor.compile import Mode
 from scipy import special, stats
 
 import pm_multihyp as mh
-from tests.helpers import assert_same_band, ml2, noisy_wave
+from tests.helpers import ml2, noisy_wave
 
 
 def test_every_method_recovers_the_spike(any_fit, fits, spike):
@@ -40,7 +40,7 @@ def test_arviz_reads_a_nuts_fit_as_it_is(fits, spike):
     assert table["r_hat"].astype(float).max() <= 1.01
     assert table["ess_bulk"].astype(float).min() >= 400
     assert azs.loo(idata).n_data_points == 100
-    assert float((idata["posterior_predictive"]["y"] - spike.y).std()) < 1.6 * spike.sigma
+    assert float((idata["predictions"]["y"] - spike.y).std()) < 1.6 * spike.sigma
     azp.plot_ppc_dist(idata, num_samples=5)
 
 
@@ -167,8 +167,12 @@ def test_large_fits_do_not_store_a_curve_for_every_draw(monkeypatch):
     assert fit.idata["log_likelihood"]["y"].shape == (2, 25, 2000)
 
 
-def test_a_search_on_thinned_data_ends_at_the_whole_data_s_fit(monkeypatch):
-    data = mh.datasets.load("peak_irregular", n=6000, sigma=0.3)
-    expected = ml2(data.x, data.y, order=3).predict()
-    monkeypatch.setattr("pm_multihyp.fitting.choice._MOST_SEARCHED", 2000)
-    assert_same_band(ml2(data.x, data.y, order=3).predict(), expected, 0.05)
+def test_thinning_leaves_the_energy_diagnostic_alone(fits, spike, monkeypatch):
+    monkeypatch.setattr("pm_multihyp.results.diagnostics.MIN_ESS", 1500)
+    monkeypatch.setattr("pm_multihyp.fitting.sampling.DEFAULT_DRAWS", 300)
+    monkeypatch.setattr("pm_multihyp.fitting.sampling._MOST_STEPS", 30_000)
+    with pytest.warns(mh.ConvergenceWarning):
+        thinned = mh.fit(spike.x, spike.y, chains=2, random_seed=0, progressbar=False)
+    found, usual = (azs.bfmi(fit.idata)["energy"].mean() for fit in (thinned, fits["nuts"]))
+    assert float(found) == pytest.approx(float(usual), rel=0.25)
+    assert thinned.idata["sample_stats"]["reached_max_treedepth"].dtype == bool

@@ -4,6 +4,8 @@ import datetime as dt
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 import xarray as xr
@@ -192,3 +194,47 @@ def test_errors_come_before_anything_compiles(data, options, message, monkeypatc
     monkeypatch.setattr("pm_multihyp.fitting.mode.bind", None)
     with pytest.raises(ValueError, match=message):
         mh.fit(*data, progressbar=False, **options)
+
+
+@pytest.mark.parametrize("library", [pl, pa])
+def test_polars_and_arrow_keep_zones_names_and_large_integers(library):
+    x, y = noisy_wave(0)
+    when = pd.Timestamp("2026-03-20", tz="Europe/Berlin") + pd.to_timedelta(x, "h")
+    frame = pd.DataFrame({"when": when, "tick": pd.array([None, *(x[1:] + 17 * 10**17)]), "v": y})
+    table = pl.from_pandas(frame) if library is pl else pa.table(frame)
+    for name in ("when", "tick"):
+        expected = ml2(name, "v", data=frame, order=2).predict()
+        for fit in (ml2(name, "v", data=table, order=2), ml2(table[name], table["v"], order=2)):
+            assert fit.predict()["x"].tolist() == expected["x"].tolist()
+            assert_same_band(fit.predict(), expected, 1e-9)
+    assert_same_band(fit.predict(table["tick"][1:]), expected, 1e-9)
+    many = mh.fit_many("when", ["v"], data=table, method="evidence", n_jobs=1, progressbar=False)
+    assert str(many["v"].predict()["x"].dt.tz) == "Europe/Berlin"
+
+
+@pytest.mark.parametrize("name", ["EDT", "CET"])
+def test_a_named_offset_is_that_offset(name, tmp_path):
+    zone = dt.timezone(dt.timedelta(hours=-4), name)
+    x = [dt.datetime(2026, 7, 1, hour, tzinfo=zone) for hour in range(24)]
+    ml2(x, noisy_wave(0, 24)[1], order=2).save(tmp_path / "fit.nc")
+    fit = mh.load(tmp_path / "fit.nc")
+    assert fit.predict()["x"].tolist() == x
+    assert_same_band(fit.predict("2026-07-01 05:00"), fit.predict(x[5]), 1e-9)
+
+
+def test_text_across_a_clock_change():
+    x = pd.date_range("2026-03-20", periods=20, tz="Europe/Berlin")
+    fit = ml2(x, noisy_wave(0, 20)[1], order=2)
+    for text in ([t.isoformat() for t in x], x.strftime("%Y-%m-%d")):
+        assert_same_band(fit.predict(text), fit.predict(), 1e-9)
+    with pytest.raises(ValueError, match="skipped or repeated"):
+        fit.predict("2026-03-29 02:30")
+    with pytest.raises(ValueError, match="with and without a zone"):
+        fit.predict(["2026-03-21", "2026-03-22T00:00Z"])
+
+
+def test_rounded_replicates_are_not_padding():
+    rng, x = np.random.default_rng(0), np.repeat(np.arange(10), 300)
+    fit = ml2(x, np.round(rng.normal(x, 2)), order=2, noise="constant")
+    assert_allclose(fit.noise()["mean"], 2, rtol=0.05)
+    assert np.isnan(fit.record.posterior.design.fixed_sigma).all()

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pm_multihyp as mh
+from pm_multihyp.model.binning import straight_bins
 from pm_multihyp.model.intake import read
 from pm_multihyp.model.planning import Plan
 from tests.helpers import assert_same_band, ml2
@@ -32,8 +33,47 @@ def test_pooling_moves_no_mean(name, order, known, monkeypatch):
     assert len(pooled.record.posterior.design.y) < N / 3
     assert_same_band(pooled.predict(), whole.predict(), 0.05)
     assert pooled.log_evidence == pytest.approx(whole.log_evidence, abs=0.3)
-    terms = [fit.idata["log_likelihood"]["y"][0, 0] for fit in (pooled, whole)]
+    terms = [-np.log(np.exp(-f.idata["log_likelihood"]["y"]).mean("draw")) for f in (pooled, whole)]
     assert float(np.abs(terms[0] - terms[1]).mean()) < 0.002
+    scores = (
+        f.record.posterior.design.held_out(f.record.posterior.typical) for f in (pooled, whole)
+    )
+    assert np.ptp([np.sum(count * each) for each, count in scores]) < 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_long_record_is_fitted_as_if_unpooled(seed, monkeypatch):
+    """A slow wave, and a burst of any speed, length and strength, at even, random or tied x."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(8193, 24_000))
+    x = [np.arange(n), rng.uniform(0, n, n), 3 * rng.integers(n // 3, size=n)][seed % 3]
+    period, length, height = np.exp(rng.uniform(np.log([10, 30, 0.7]), np.log([100, 1500, 8])))
+    burst = np.sin(2 * np.pi * x / period) * np.exp(-(((x - rng.uniform(0, n)) / length) ** 2))
+    truth = np.sin(7 * x / n) + height * burst
+    y, found = rng.normal(truth), []
+    for most in (8192, n):
+        monkeypatch.setattr("pm_multihyp.model.planning.MOST_UNPOOLED", most)
+        band = ml2(x, y).predict()
+        covered = (band["lower"] < truth) & (truth < band["upper"])
+        found.append((np.sqrt(np.mean((band["mean"] - truth) ** 2)), covered.mean()))
+    assert found[0][0] == pytest.approx(found[1][0], rel=0.05)
+    assert found[0][1] == pytest.approx(found[1][1], abs=0.02)
+
+
+@pytest.mark.parametrize("period", [6, 8.1, 24, 64, 100])
+def test_a_signal_that_fills_the_bins_does_not_hide_itself(period):
+    x = np.arange(100_000.0)
+    for height in (0.3, 10):
+        y = np.random.default_rng(0).normal(height * np.sin(2 * np.pi * x / period))
+        assert np.diff(straight_bins(x, y, np.ones(len(x)), 0.0)).max() <= max(period / 4, 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_alone_is_pooled_whatever_its_size(seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.uniform(size=200_000))
+    for sigma in (1.0, np.exp(5 * x), np.where(x < 0.5, 0.01, 1)):
+        assert len(straight_bins(x, rng.normal(x, sigma), np.ones(len(x)), 0.0)) < 2000
 
 
 def test_a_straight_line_has_exactly_its_evidence():

@@ -49,3 +49,19 @@ def test_the_traditional_model_leans_towards_one_shape():
     assert table["standard_error"].max() < 0.3
     with pytest.raises(ValueError, match="two or more"):
         mh.compare_shapes([(first.x, first.y)])
+
+
+@pytest.mark.parametrize("sigma", [None, (0.05, 0.5)])
+def test_unequal_noise_is_not_a_second_shape(sigma):
+    rng, fine, coarse = np.random.default_rng(0), np.linspace(0, 1, 400), np.linspace(0, 1, 20)
+    precise, rough = rng.normal(np.sin(6 * fine), 0.05), rng.normal(np.sin(6 * coarse), 0.5)
+    for shift, sign in ((0, -1), (1.5, 1)):
+        table = mh.compare_shapes([(fine, precise), (coarse, rough + shift)], sigma=sigma)
+        assert (sign * table["log_bayes_factor"] > 2).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_only_real_optima_are_listed(seed):
+    found = mh.paper.optima(mh.datasets.load("spike", random_seed=seed), starts=16).summary()
+    assert found["converged"].all()
+    assert found["objective"].min() > -1100

@@ -46,3 +46,18 @@ def test_summary_flags_noise_that_breaks_the_model(seed):
     for word, noise in noises.items():
         flags = [n for n in ml2(x, np.sin(8 * x) + 0.2 * noise).summary().notes if "residuals" in n]
         assert any(word in flag for flag in flags) == bool(word)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("x", "curve"),
+    [
+        (np.repeat(np.arange(40.0), 5), lambda x: np.sin(x / 6)),
+        (np.geomspace(1e-6, 1e6, 200), lambda x: np.sin(x / 2e5)),
+        (np.geomspace(1e-6, 1e6, 200), lambda x: np.sin(np.log10(x))),
+    ],
+)
+def test_clean_data_at_awkward_x_are_fitted_and_not_flagged(x, curve, seed):
+    fit = ml2(x, np.random.default_rng(seed).normal(curve(x), 0.05))
+    assert np.std(fit.predict()["mean"] - curve(x)) < 0.025
+    assert "autocorrelated" not in repr(fit)

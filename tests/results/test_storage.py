@@ -70,14 +70,22 @@ def test_a_newer_file_asks_for_an_upgrade(fits, tmp_path, monkeypatch):
         mh.load(tmp_path / "fit.nc")
 
 
-def test_a_failed_save_leaves_the_old_file(fits, tmp_path, monkeypatch):
-    def fail(tree, path, **_):
-        path.write_bytes(b"half")
-        raise OSError("disk full")
-
+def test_a_failed_save_leaves_the_old_file(fits, tmp_path):
+    """A limit on the size of files fails a write as a full disk does."""
+    resource = pytest.importorskip("resource")
     fits["evidence"].save(tmp_path / "fit.nc")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
-        fits["laplace"].save(tmp_path / "fit.nc")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            fits["laplace"].save(tmp_path / "fit.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
     assert mh.load(tmp_path / "fit.nc").method == "evidence"
+
+
+def test_overwriting_keeps_a_file_private(fits, tmp_path):
+    (path := tmp_path / "fit.nc").touch(0o600)
+    fits["evidence"].save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

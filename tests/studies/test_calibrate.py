@@ -49,3 +49,11 @@ def test_exposures_follow_their_rows_through_shuffling_and_a_missing_x():
         for table in (rows, rows.dropna().reset_index())
     ]
     assert_allclose(*(study.table.loc["RMSE"] for study in studies))
+
+
+def test_method_names_the_one_to_run():
+    arguments = np.linspace(0, 6, 30), np.sin, 0.3
+    study = mh.calibrate(*arguments, method="evidence", order=2, replicates=2, **QUIET)
+    assert list(study.table) == ["ML-II"]
+    with pytest.raises(ValueError, match="both name"):
+        mh.calibrate(*arguments, method="evidence", methods=["laplace"], **QUIET)

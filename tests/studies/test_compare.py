@@ -53,3 +53,12 @@ def test_command_line(tmp_path, monkeypatch, capsys):
     runpy.run_module("pm_multihyp", run_name="__main__")
     assert "width ratio, mean" in capsys.readouterr().out
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_exposures_in_other_units_are_refused():
+    counts = np.random.default_rng(0).poisson(9, 30)
+    hours, minutes = (
+        ml2(range(30), counts, family="poisson", exposure=size, order=2) for size in (1, 60)
+    )
+    with pytest.raises(ValueError, match="different units"):
+        mh.compare({"hours": hours, "minutes": minutes})
