@@ -8,8 +8,11 @@ import pandas as pd
 
 from pm_multihyp.checks import check_between
 from pm_multihyp.decisions.decision import Decision
+from pm_multihyp.decisions.expectation import Utility
 from pm_multihyp.decisions.problem import Problem, surface_of
-from pm_multihyp.utility import Utility
+from pm_multihyp.decisions.support import widest_sd
+
+_AT_THE_EDGE = 0.01
 
 
 def best_input(
@@ -21,7 +24,9 @@ def best_input(
     pred_noise: bool = False,
     prob: float = 0.95,
 ) -> Decision:
-    """Find the input that maximises the expected utility.
+    """Find the input that maximises the expected utility, among those that the data support.
+
+    Parts of the bounds where the curve is all but unknown are left out, and a note names them.
 
     Parameters
     ----------
@@ -31,7 +36,8 @@ def best_input(
         One from `pm_multihyp.utility`.
     bounds
         The lowest and highest x to consider, by default the data's. For several inputs, a dict of
-        such pairs by name, or one pair for each input in order.
+        such pairs by name, or one pair for each input in order. A category takes a list of the
+        levels allowed.
     fixed
         The value of each input that cannot be chosen, by name.
     pred_noise
@@ -43,10 +49,16 @@ def best_input(
     -------
     Decision
 
+    Raises
+    ------
+    ValueError
+        If the data support no part of the bounds.
+
     Warns
     -----
     UserWarning
-        If a few draws dominate an exponential utility.
+        If the best input is at the edge of what the data support, or if a few draws dominate an
+        exponential utility.
 
     Examples
     --------
@@ -60,15 +72,19 @@ def best_input(
         raise ValueError("utility must come from mh.utility, such as Mean() or Custom(function).")
     surface = surface_of(fit)
     box = surface.space.box("bounds", bounds, fixed)
-    problem = Problem(surface, utility, box, utility.noise(pred_noise))
-    points = problem.optima()
-    expected = utility.net(surface.belief(points, problem.noise), surface.space, points)
-    found = {"expected_utility": expected, **problem.band(points, prob)}
-    table = pd.concat([surface.space.table(points), pd.DataFrame(found)], axis=1)
-    table.index.name = "optimum"
-    best = surface.belief(points[:1], problem.noise)
-    for doubt in (doubts := utility.doubts(best)):
+    problem = Problem(surface, utility, box, pred_noise, widest_sd(surface, utility.daring))
+    points, left_out = problem.optima()
+    curve = surface.curve(points)
+    best = problem.belief(curve.take([0]), points[:1])
+    if refusal := utility.refusal(best):
+        raise ValueError(refusal)
+    expected = utility.net(problem.belief(curve, points), surface.space, points)
+    results = {"expected_utility": expected, **surface.band(curve, points, pred_noise, prob)}
+    doubts, notes = utility.doubts(best), utility.notes(best) + [left_out] * bool(left_out)
+    if left_out and problem.slack(curve, points)[0] < _AT_THE_EDGE:
+        edge = "The best input is at the edge of what the data support. Measure beyond it"
+        doubts.append(f"{edge} to learn if there is a better one. {notes.pop()}")
+    for doubt in doubts:
         warnings.warn(doubt, UserWarning, stacklevel=2)
-    title = f"The best inputs for {fit.y_label}, under the utility {type(utility).__name__}"
-    notes = doubts + utility.notes(best) + ["The fit has NOT converged."] * (not fit.converged)
-    return Decision(title, {}, table, notes, problem, points, fit.method, fit.y_label, prob)
+    notes = doubts + notes + ["The fit has NOT converged."] * (not fit.converged)
+    return Decision(problem, points, pd.DataFrame(results), notes, fit.method, fit.y_label, prob)

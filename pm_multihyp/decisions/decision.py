@@ -12,51 +12,73 @@ from matplotlib.figure import Figure
 from pm_multihyp.arrays import Floats
 from pm_multihyp.decisions.problem import Problem
 from pm_multihyp.results import drawing
+from pm_multihyp.results.levels import Levels
 from pm_multihyp.results.summary import Summary
 
 
 @dataclass(frozen=True, repr=False)
-class Decision(Summary):
-    """The result of `best_input`. It prints as a table of the local optima."""
+class Decision:
+    """The result of `best_input`. It prints as a table of the local optima.
+
+    Attributes
+    ----------
+    results
+        The expected utility, and the mean, sd, lower and upper of y, with one row an optimum.
+    notes
+        What to know before acting on it, such as any part of the bounds that was left out.
+    """
 
     problem: Problem
     points: Floats
+    results: pd.DataFrame
+    notes: list[str]
     method: str
     y_label: str
     prob: float
 
     @property
+    def inputs(self) -> pd.DataFrame:
+        """The inputs of each optimum, best first."""
+        return self.problem.surface.space.table(self.points)
+
+    @property
     def x(self) -> Any:
         """The best input: one x, or a Series with one value for each named input."""
         space = self.problem.surface.space
-        best = self.table.iloc[:, :-5].iloc[0].rename("x")
+        # A row of mixed columns would otherwise turn a whole-number label into a float.
+        best = (self.inputs.astype(object) if space.levels else self.inputs).iloc[0].rename("x")
         return best if space.named else best.iloc[0]
 
     @property
     def expected_utility(self) -> float:
         """The expected utility there, less the cost."""
-        return float(self.table.iloc[0, -5])
+        return float(self.results["expected_utility"].iloc[0])
 
     @property
     def prediction(self) -> pd.Series:
         """The mean, sd, lower and upper of y there."""
-        return self.table.iloc[:, -4:].iloc[0].rename(self.y_label)
+        return self.results.drop(columns="expected_utility").iloc[0].rename(self.y_label)
 
     @property
     def optima(self) -> pd.DataFrame:
-        """The same for up to 20 local optima, best first."""
-        return self.table
+        """The inputs and results of up to 20 optima that real dips set apart, best first."""
+        return pd.concat([self.inputs, self.results], axis=1).rename_axis("optimum")
 
     def plot(self) -> Figure:
-        """Plot y and the expected utility along each free input, through the best point."""
-        free = np.flatnonzero(np.ptp(self.problem.box, axis=0)).tolist()
+        """Plot y and the expected utility along each free input, through the best point.
+
+        What the data do not support is left blank.
+        """
+        free = self.problem.box.free
         figure = plt.figure(figsize=(max(8, 2.6 * len(free)), 5), layout="constrained")
         axes = figure.subplots(2, len(free), sharex="col", sharey="row", squeeze=False)
         marked = self.points if len(free) == 1 else self.points[:1]
-        merits = [self._draw_along(j, marked, *pair) for j, pair in zip(free, axes.T, strict=True)]
+        drawn = [self._draw_along(j, marked, *pair) for j, pair in zip(free, axes.T, strict=True)]
+        merits = np.concatenate(drawn)
         # One draw can make a utility plunge, which would flatten the rest.
-        low, best = np.quantile(np.concatenate(merits), [0.05, 1])
-        axes[1, 0].set_ylim(low - (best - low) / 5, best + (best - low) / 8)
+        low, best = np.quantile(merits[np.isfinite(merits)], [0.05, 1], method="lower")
+        if low < best:
+            axes[1, 0].set_ylim(low - (best - low) / 5, best + (best - low) / 8)
         axes[1, 0].set_ylabel(self.problem.utility.merit_name)
         axes[1, 0].legend(frameon=False)
         axes[0, 0].set_ylabel(drawing.plain(f"{self.y_label}, {100 * self.prob:g}% band"))
@@ -64,18 +86,48 @@ class Decision(Summary):
 
     def _draw_along(self, j: int, marked: Floats, top: Axes, bottom: Axes) -> Floats:
         """Draw the panels of the j-th input, and return the merits drawn."""
-        surface, box, colour = self.problem.surface, self.problem.box, drawing.COLOURS[self.method]
-        line = np.union1d(np.linspace(box[0, j], box[1, j], 400), marked[:, j])
-        points = np.where(np.arange(box.shape[1]) == j, line[:, None], marked[0])
-        merits = self.problem.merits(points)
-        x, at = drawing.plottable(surface.space.axes[j], line), np.searchsorted(line, marked[:, j])
-        drawing.draw_band(top, x, self.problem.band(points, self.prob), colour)
+        problem, colour = self.problem, drawing.COLOURS[self.method]
+        axis, line = problem.surface.space.axes[j], self._line(j, marked)
+        points = np.where(np.arange(marked.shape[1]) == j, line[:, None], marked[0])
+        band, merits = problem.profile(points, self.prob)
+        if isinstance(axis, Levels):
+            x = pd.Series(np.arange(len(line)))
+            top.vlines(x, band["lower"], band["upper"], color=colour, alpha=0.25, linewidth=8)
+            top.plot(x, band["mean"], "o", color=colour)
+            bottom.plot(x, merits, "o", color=colour)
+            labels = [drawing.plain(label) for label in axis.from_numbers(line)]
+            bottom.set_xticks(x, labels, rotation=90 * (sum(map(len, labels)) > 20))
+            bottom.set(xlabel=drawing.plain(axis.label), xlim=(-0.5, len(line) - 0.5))
+        else:
+            x = drawing.plottable(axis, line)
+            drawing.draw_band(top, x, band, colour)
+            bottom.plot(x, merits, color=colour)
+            drawing.label_x(bottom, axis)
+        at = np.searchsorted(line, marked[:, j])
         top.axvline(x.iloc[at[0]], color="k", linestyle=":", linewidth=1)
-        bottom.plot(x, merits, color=colour)
         if len(at) > 1:
             bottom.plot(
                 x.iloc[at[1:]], merits[at[1:]], "ko", fillstyle="none", label="other optima"
             )
         bottom.plot(x.iloc[at[:1]], merits[at[:1]], "k*", markersize=12, label="best")
-        drawing.label_x(bottom, surface.space.axes[j])
         return merits
+
+    def _line(self, j: int, marked: Floats) -> Floats:
+        """Return the values of the j-th input to draw at."""
+        box = self.problem.box
+        if j in box.levels:
+            return box.levels[j]
+        detail = self.problem.surface.landmarks(box)[:, j]
+        return np.union1d(np.linspace(*box.ends[:, j], 400), np.append(detail, marked[:, j]))
+
+    @property
+    def _summary(self) -> Summary:
+        utility = type(self.problem.utility).__name__
+        title = f"The best inputs for {self.y_label}, under the utility {utility}"
+        return Summary(title, {}, self.optima, self.notes)
+
+    def __repr__(self) -> str:
+        return repr(self._summary)
+
+    def _repr_html_(self) -> str:
+        return self._summary._repr_html_()

@@ -10,11 +10,13 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_count
 from pm_multihyp.decisions.problem import surface_of
 from pm_multihyp.decisions.search import scatter
+from pm_multihyp.decisions.targets import Targets
 from pm_multihyp.results.surface import Surface
 
 MAX_BATCH = 1000
 _TARGETS = 96
 _CANDIDATES = 384
+_CANDIDATES_CORRELATION = 0.97
 
 
 def next_inputs(
@@ -63,32 +65,42 @@ def next_inputs(
         )
     surface = surface_of(fit)
     space, region = surface.space, surface.space.box("region", region, fixed)
-    hull = np.sort(np.vstack([space.extent, region]), axis=0)[[0, -1]]
-    box, many = space.box("bounds", bounds, fixed, hull), _CANDIDATES * min(region.shape[1], 4)
-    candidates = np.vstack([scatter(box, many), scatter(region, many).clip(*box)])
-    chosen, gains = _choose_greedily(surface, candidates, scatter(region, _TARGETS), n)
+    hull = np.sort(np.vstack([space.extent, region.ends]), axis=0)[[0, -1]]
+    box, breadth = space.box("bounds", bounds, fixed, hull), min(len(region.free), 4)
+    targets = Targets.over(surface, region, _TARGETS * breadth)
+    many = _CANDIDATES * min(len(space.axes), 4)
+    candidates = [scatter(box, many), box.clip(scatter(region, many))]
+    if box.is_line:
+        candidates.append(surface.steps(box, _CANDIDATES_CORRELATION))
+    places = np.unique(np.vstack(candidates), axis=0)
+    chosen, gains = _choose_greedily(surface, places, targets, n)
     information = pd.Series(gains, name="information")
-    return pd.concat([space.table(candidates[chosen]), information], axis=1)
+    return pd.concat([space.table(places[chosen]), information], axis=1)
 
 
 def _choose_greedily(
-    surface: Surface, candidates: Floats, targets: Floats, n: int
+    surface: Surface, candidates: Floats, targets: Targets, n: int
 ) -> tuple[list[int], list[float]]:
     """Return the best candidates in turn, each given those before, and what each adds."""
-    points, count = np.vstack([candidates, targets]), len(candidates)
-    covariance, variance = surface.covariance(points, targets)
+    points, count = np.vstack([candidates, targets.points]), len(candidates)
+    sums, term = targets.sums(surface), targets.nearest_terms(candidates)
+    covariance, variance = surface.covariance(points, targets.points, sums)
+    covariance, weights = covariance[:count], targets.weights[term]
+    # This undoes the factor that each target has in its sum.
+    scale = sums.sum(axis=1) ** -2.0
     noise, least = surface.noise_variance(candidates), 1e-12 * variance
-    explained, chosen, gains = np.zeros((0, len(points))), [], []
+    explained, chosen, gains = list[Floats](), [], []
     while True:
         measured = variance[:count] + noise
-        squared = covariance[:count] ** 2 / np.outer(measured, variance[count:])
-        information = -np.log1p(-np.minimum(squared, 1 - 1e-12)).mean(axis=1) / 2
+        squared = covariance**2 * (scale / variance[count:])[term] / measured[:, None]
+        information = -np.vecdot(weights, np.log1p(-np.minimum(squared, 1 - 1e-12))) / 2
         chosen.append(best := int(information.argmax()))
         gains.append(float(information[best]))
         if len(chosen) == n:
             return chosen, gains
         shared = surface.covariance(points, points[[best]])[0][:, 0]
-        shared -= explained[:, best] @ explained
-        explained = np.vstack([explained, shared / np.sqrt(measured[best])])
-        covariance -= np.outer(explained[-1], explained[-1, count:])
-        variance = np.maximum(variance - explained[-1] ** 2, least)
+        for earlier in explained:
+            shared -= earlier[best] * earlier
+        explained.append(latest := shared / np.sqrt(measured[best]))
+        covariance -= np.outer(latest[:count], latest[count:] @ sums)
+        variance = np.maximum(variance - latest**2, least)

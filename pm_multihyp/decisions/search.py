@@ -1,77 +1,136 @@
-"""Find all the local maxima of a utility in a box."""
+"""Find all the local maxima of a utility in a box. A value of -inf rules a point out."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from scipy import optimize, stats
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.results.space import Box
 
 Values = Callable[[Floats], Floats]
+# At one point: the value and a slack that must not be negative, and then their two gradients.
+Slopes = Callable[[Floats], tuple[Floats, Floats]]
 
-_MOST_ZOOMED = 100
+_MAGNIFICATION, _MOST_PARTS = 3000, 15
 _STARTS = 24
-# Shares of the box's sides.
-_STARTS_APART, _SAME_PLACE = 0.15, 0.01
+# A share of the inputs' scales.
+_STARTS_APART = 0.15
+# A climb may overstep its constraint by a rounding error.
+_SPARE_SLACK = 1e-5
 
 
-def scatter(box: Floats, count: int) -> Floats:
+def scatter(box: Box, count: int) -> Floats:
     """Return points spread evenly over the box."""
-    free, shares = np.ptp(box, axis=0) > 0, np.zeros((count, box.shape[1]))
-    halton = stats.qmc.Halton(int(free.sum()), seed=0)
-    shares[:, free] = halton.random(count) if halton.d > 1 else np.linspace(0, 1, count)[:, None]
-    return np.asarray(box[0] + shares * (box[1] - box[0]))
+    shares = np.zeros((count, box.ends.shape[1]))
+    if len(box.free) > 1:
+        shares[:, box.free] = stats.qmc.Halton(len(box.free), seed=0).random(count)
+    else:
+        shares[:, box.free] = np.linspace(0, 1, count)[:, None]
+    points = box.ends[0] + shares * np.ptp(box.ends, axis=0)
+    for j, codes in box.levels.items():
+        points[:, j] = codes.take((shares[:, j] * len(codes)).astype(int), mode="clip")
+    return box.clip(points)
 
 
-def zoom(values: Values, points: Floats) -> Floats:
-    """Narrow in on each peak along a line of points. It needs no gradient, so kinks are safe."""
-    points = np.unique(points, axis=0)
-    heights = np.pad(values(points), 1, constant_values=-np.inf)
-    peaks = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
-    peaks = peaks[np.argsort(-heights[peaks + 1])[:_MOST_ZOOMED]]
+def zoom(values: Values, points: Floats, heights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Narrow in on every peak along a line of points. It needs no gradient, so kinks are safe.
+
+    Return the peaks in order, their heights, and the lowest height between each and the next.
+    """
+    padded = np.pad(heights, 1, constant_values=-np.inf)
+    peaks = np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:]))
     low, best, high = (points[np.clip(peaks + side, 0, len(points) - 1)] for side in (-1, 0, 1))
-    each = np.arange(len(peaks))
-    for _ in range(3):
+    # Many peaks take more rounds of fewer trials, so that a round costs about what the line did.
+    parts, each = np.clip(len(points) // (2 * len(peaks)), 2, _MOST_PARTS), np.arange(len(peaks))
+    for _ in range(int(np.ceil(np.log(_MAGNIFICATION) / np.log(parts)))):
         # Each side is divided on its own, so that the best point so far stays among the trials.
-        trials = np.concatenate([np.linspace(low, best, 16)[:-1], np.linspace(best, high, 16)])
-        top = values(trials.reshape(-1, points.shape[1])).reshape(len(trials), -1).argmax(axis=0)
+        sides = np.linspace(low, best, parts + 1)[:-1], np.linspace(best, high, parts + 1)
+        trials = np.concatenate(sides)
+        found = values(trials.reshape(-1, points.shape[1])).reshape(len(trials), -1)
+        top = found.argmax(axis=0)
         low, best, high = (
             trials[np.clip(top + side, 0, len(trials) - 1), each] for side in (-1, 0, 1)
         )
-    return np.asarray(best)
+    return best, found.max(axis=0), np.minimum.reduceat(heights, peaks)[:-1]
 
 
 def ascend(
-    values: Values,
-    with_gradient: Callable[[Floats], tuple[float, Floats]],
-    points: Floats,
-    box: Floats,
+    values: Values, slopes: Slopes, points: Floats, heights: Floats, box: Box, scale: Floats
 ) -> Floats:
-    """Climb by L-BFGS-B from the best of the points that lie well apart."""
-    side, heights = np.where(np.ptp(box, axis=0) > 0, np.ptp(box, axis=0), 1.0), values(points)
-    if not np.isfinite(heights).all():
-        raise ValueError("cost is infinite somewhere, so has no slope. Use bounds=, or a penalty.")
-    unit = heights.max() - np.median(heights) or 1.0
+    """Climb from the best of the points that lie well apart, in units of each input's ``scale``.
 
-    def loss(share: Floats) -> tuple[float, Floats]:
-        value, gradient = with_gradient(box[0] + share * side)
-        return (heights.max() - value) / unit, -gradient * side / unit
+    A climb slides the numbers by gradient, then switches one category, until neither gains.
+    """
+    points, heights = points[heights > -np.inf], heights[heights > -np.inf]
+    unit, ends = heights.max() - np.median(heights) or 1.0, []
+    for point in _starts(points, heights, box, scale):
+        while True:
+            if box.sliding:
+                pair = np.array([point, _slide(slopes, point, box, scale[box.sliding], unit)])
+                point = pair[values(pair).argmax()]
+            rivals = _switched(point, box)
+            if not (best := values(rivals).argmax()):
+                break
+            point = rivals[best]
+        ends.append(point)
+    return np.unique(ends, axis=0)
 
-    starts = _distinct((points - box[0]) / side, heights, _STARTS_APART)
-    limits, options = ((box - box[0]) / side).T, {"ftol": 1e-12, "gtol": 1e-7}
-    found = [
-        optimize.minimize(loss, start, jac=True, bounds=limits, options=options) for start in starts
-    ]
-    ends = _distinct(
-        np.array([one.x for one in found]), -np.array([one.fun for one in found]), _SAME_PLACE
+
+def _slide(slopes: Slopes, start: Floats, box: Box, scale: Floats, unit: float) -> Floats:
+    """Climb along the numeric inputs, keeping the slack positive."""
+    free = box.sliding
+
+    def place(offset: Floats) -> Floats:
+        point = start.copy()
+        point[free] += offset * scale
+        return np.asarray(box.clip(point[None])[0])
+
+    @lru_cache(maxsize=1)
+    def at(*offset: float) -> tuple[Floats, Floats]:
+        both, gradients = slopes(place(np.array(offset)))
+        return both, gradients[:, free] * scale
+
+    base = at(*np.zeros(len(free)))[0][0]
+    result = optimize.minimize(
+        lambda offset: (base - at(*offset)[0][0]) / unit,
+        np.zeros(len(free)),
+        jac=lambda offset: -at(*offset)[1][0] / unit,
+        method="SLSQP",
+        bounds=((box.ends - start)[:, free] / scale).T,
+        constraints={
+            "type": "ineq",
+            "fun": lambda offset: at(*offset)[0][1] - _SPARE_SLACK,
+            "jac": lambda offset: at(*offset)[1][1],
+        },
+        options={"ftol": 1e-12, "maxiter": 200},
     )
-    return np.asarray(box[0] + ends * side)
+    # The optimiser stops a rounding error short of a bound.
+    end = place(result.x)
+    for edge in box.ends[:, free]:
+        end[free] = np.where(np.abs(end[free] - edge) < 1e-9 * scale, edge, end[free])
+    return end
 
 
-def _distinct(shares: Floats, heights: Floats, apart: float) -> Floats:
+def _switched(point: Floats, box: Box) -> Floats:
+    """Return the point, and then all that differ from it in the level of one category."""
+    position = np.arange(len(point))
+    others = [
+        np.where(position == j, code, point)
+        for j in box.switching
+        for code in box.levels[j]
+        if code != point[j]
+    ]
+    return np.array([point, *others])
+
+
+def _starts(points: Floats, heights: Floats, box: Box, scale: Floats) -> list[Floats]:
     """Return the best points, leaving out any that is near a better one that was kept."""
-    remaining, kept = shares[np.argsort(-heights)], list[Floats]()
+    near = _STARTS_APART * scale
+    near[box.switching] = 0
+    remaining, kept = points[np.argsort(-heights, kind="stable")], list[Floats]()
     while len(remaining) and len(kept) < _STARTS:
         kept.append(remaining[0])
-        remaining = remaining[np.abs(remaining - remaining[0]).max(axis=1) > apart]
-    return np.array(kept)
+        remaining = remaining[np.any(np.abs(remaining - remaining[0]) > near, axis=1)]
+    return kept

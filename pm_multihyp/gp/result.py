@@ -14,7 +14,7 @@ from pm_multihyp.gp.surface import GaussianSurface
 from pm_multihyp.results import drawing
 from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
-from pm_multihyp.results.surface import Noise
+from pm_multihyp.results.surface import in_pieces
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +47,8 @@ class GPFit:
     def relevance(self) -> pd.DataFrame:
         """For each input, its sd over its length scale: median, and 95% interval under NUTS.
 
-        An input that y does not depend on has a relevance near zero.
+        An input that y does not depend on has a relevance near zero. For a category, any two
+        levels count as √2 sds apart, as two typical values of a number are.
         """
         draws = np.exp(self.idata["posterior"]["log_relevance"].to_numpy())
         quantiles = np.quantile(draws, [0.5, 0.025, 0.975], axis=(0, 1)).T
@@ -60,14 +61,15 @@ class GPFit:
         """Return the inputs, mean, sd, lower and upper, with one row a point.
 
         ``x`` is a DataFrame or dict with the inputs' names, or an array with their columns in
-        order. It defaults to the inputs of the rows that were fitted.
+        order. It defaults to the inputs of the rows that were fitted. A category takes labels.
         """
         check_between("prob", prob, 0, 1)
         surface = self.surface
         points = surface.x if x is None else surface.space.read(x)
-        pieces = np.array_split(points, 1 + len(points) // 5000)
-        noise = Noise.WHOLE if pred_noise else Noise.NONE
-        bands = [pd.DataFrame(surface.belief(some, noise).band(prob)) for some in pieces]
+        bands = [
+            pd.DataFrame(surface.band(surface.curve(some), some, pred_noise, prob))
+            for some in in_pieces(points)
+        ]
         return pd.concat([surface.space.table(points), pd.concat(bands, ignore_index=True)], axis=1)
 
     def summary(self) -> Summary:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
-from scipy.special import betaln, expit, gammaln, log_expit
+from scipy.special import betaln, expit, gammaln, log_expit, xlog1py
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.likelihoods.links import IDENTITY, LOG, LOGIT, Link
@@ -79,6 +79,14 @@ class Family(ABC):
         """Return a finite f that suits y alone."""
         return y
 
+    @abstractmethod
+    def variance(self, mean: Floats) -> Any:
+        """Return the variance of a y that has this mean."""
+
+    def cumulant(self, t: float, mean: Floats) -> Any:
+        """Return log E exp(t y) for a count that has this mean. It may be infinite."""
+        raise NotImplementedError
+
 
 class Gaussian(Family):
     """Normal noise of sd ``sigma``."""
@@ -97,6 +105,9 @@ class Gaussian(Family):
 
     def curvature(self, y: Any, f: Floats) -> Any:
         return np.ones_like(f) / self.sigma**2
+
+    def variance(self, mean: Floats) -> Any:
+        return self.sigma**2
 
 
 class StudentT(Family):
@@ -132,6 +143,9 @@ class StudentT(Family):
         secant = (self.tail + 1) / (self.tail * self.sigma**2 + (y - f) ** 2)
         return np.maximum(self.curvature(y, f), np.minimum(secant, 0.05 * self.weight(y, f)))
 
+    def variance(self, mean: Floats) -> Any:
+        return self.sigma**2 * self.tail / (self.tail - 2)
+
 
 class Poisson(Family):
     """Counts with mean exposure × exp(f)."""
@@ -163,6 +177,12 @@ class Poisson(Family):
         """Return the expected count."""
         return self.size * LOG.inverse(f)
 
+    def variance(self, mean: Floats) -> Any:
+        return mean
+
+    def cumulant(self, t: float, mean: Floats) -> Any:
+        return mean * np.expm1(t)
+
 
 class NegativeBinomial(Poisson):
     """Counts with the same mean μ, and variance μ + μ² / ``tail``."""
@@ -184,6 +204,12 @@ class NegativeBinomial(Poisson):
 
     def curvature(self, y: Any, f: Floats) -> Any:
         return (y + self.tail) * LOGIT.slope(self._log_odds(f))
+
+    def variance(self, mean: Floats) -> Any:
+        return mean + mean**2 / self.tail
+
+    def cumulant(self, t: float, mean: Floats) -> Any:
+        return xlog1py(-self.tail, np.maximum(-mean * np.expm1(t) / self.tail, -1))
 
     def _log_odds(self, f: Floats) -> Any:
         return f + np.log(self.size / self.tail)
@@ -215,6 +241,12 @@ class Binomial(Family):
 
     def guess(self, y: Any) -> Any:
         return np.log((y + 0.5) / (self.size - y + 0.5))
+
+    def variance(self, mean: Floats) -> Any:
+        return mean * (1 - mean / self.size)
+
+    def cumulant(self, t: float, mean: Floats) -> Any:
+        return xlog1py(self.size, mean / self.size * np.expm1(t))
 
 
 class Bernoulli(Binomial):

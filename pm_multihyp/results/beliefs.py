@@ -52,9 +52,13 @@ def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Fami
     return posterior.design.family_at(scalars, places.size, sigma)
 
 
-def of_observation(posterior: Posterior, places: Places) -> Mixture:
-    """Return the distribution of a new observation: exact if Gaussian, else as many draws."""
-    curve, family = posterior.mixture(places.x), family_at(posterior, places, posterior.components)
+def of_observation(posterior: Posterior, places: Places, curve: Mixture | None = None) -> Mixture:
+    """Return the distribution of a new observation: exact if Gaussian, else as many draws.
+
+    ``curve`` is the posterior's mixture at the places, if that is already at hand.
+    """
+    curve = posterior.mixture(places.x) if curve is None else curve
+    family = family_at(posterior, places, posterior.components)
     if posterior.design.is_gaussian:
         return curve._replace(sds=np.hypot(curve.sds, family.sigma))
     rows, drawn = np.arange(_SIMULATED) % len(curve.means), np.empty((len(places.x), _SIMULATED))
@@ -67,14 +71,6 @@ def of_observation(posterior: Posterior, places: Places) -> Mixture:
             curve.means[rows, i] + curve.sds[rows, i] * normals, np.random.default_rng(1)
         )
     return Mixture(drawn.T, np.zeros_like(drawn.T))
-
-
-def moments_of_count(posterior: Posterior, x: Floats) -> Mixture:
-    """Return normals with a new count's mean and variance, free of any noise from simulating."""
-    f, link = posterior.mixture(x).atoms(np.asarray).means, posterior.design.link
-    family = family_at(posterior, Places.at(x), posterior.components)
-    information = type(family)(tail=np.resize(family.tail, (len(f), 1))).weight(link.inverse(f), f)
-    return Mixture(link.inverse(f), link.slope(f) / np.sqrt(information + np.finfo(float).tiny))
 
 
 def log_predictive_density(posterior: Posterior, places: Places, y: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 from scipy.optimize import elementwise
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.likelihoods.links import IDENTITY, Link
 from pm_multihyp.quadrature import normal_nodes
 
@@ -51,17 +51,27 @@ class Mixture(NamedTuple):
         pairs = zip(*normal_nodes(count), strict=True)
         return np.asarray(sum(share * function(self.means + z * self.sds) for z, share in pairs))
 
+    def cumulants(self, t: float) -> Floats:
+        """Return log E exp(t y) under each component."""
+        return t * self.means + (t * self.sds) ** 2 / 2
+
+    def negated(self) -> "Mixture":
+        """Return the distribution of -y."""
+        return self._replace(means=-self.means)
+
+    def take(self, places: Any) -> "Mixture":
+        """Return it at some of the places."""
+        widening = np.broadcast_to(self.widening, self.means.shape[1])
+        return Mixture(self.means[:, places], self.sds[:, places], widening[places])
+
     def through(self, link: Link) -> "Mixture | Transformed":
         """Return it on the data's scale."""
         return self if link is IDENTITY else Transformed(self, link)
 
     def atoms(self, function: Callable[[Floats], Any]) -> "Mixture":
         """Return a function of the variable, as equally likely values with no spread."""
-        # Multiples of the golden ratio spread evenly, whichever component they fall to.
-        turns = np.arange(_ATOMS)
-        rows, ranks = turns % len(self.means), np.argsort(np.argsort(turns * _GOLDEN % 1))
-        normals = special.ndtri((ranks + 0.5) / _ATOMS)[:, None]
-        values = function(self.means[rows] + normals * self.sds[rows])
+        rows, levels = strata(len(self.means))
+        values = function(self.means[rows] + special.ndtri(levels) * self.sds[rows])
         return Mixture(values, np.zeros_like(values))
 
     def cdf(self, values: Floats, places: Any = slice(None)) -> Floats:
@@ -129,6 +139,14 @@ class Transformed(NamedTuple):
             "lower": inverse(band["lower"]),
             "upper": inverse(band["upper"]),
         }
+
+
+def strata(components: int) -> tuple[Integers, Floats]:
+    """Share evenly spaced probabilities among components: return whose each is, and a column."""
+    # Multiples of the golden ratio spread evenly, whichever component they fall to.
+    turns = np.arange(_ATOMS)
+    ranks = np.argsort(np.argsort(turns * _GOLDEN % 1))
+    return turns % components, (ranks[:, None] + 0.5) / _ATOMS
 
 
 def band_of_draws(draws: Floats, prob: float, method: Any = "linear") -> dict[str, Floats]:

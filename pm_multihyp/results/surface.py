@@ -1,53 +1,89 @@
 """What a decision needs of a fitted model, and how a spline supplies it."""
 
-from dataclasses import dataclass
-from enum import IntEnum
-from typing import Protocol
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse, special
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.likelihoods.links import IDENTITY
-from pm_multihyp.results import beliefs
+from pm_multihyp.results import beliefs, correlation
 from pm_multihyp.results.beliefs import Places
-from pm_multihyp.results.features import fine_grid
-from pm_multihyp.results.mixture import Mixture
+from pm_multihyp.results.counts import Count
+from pm_multihyp.results.mixture import Mixture, strata
 from pm_multihyp.results.record import Record
-from pm_multihyp.results.space import Space
+from pm_multihyp.results.space import Box, Space
+
+Belief = Mixture | Count
+
+_LEAST_LANDMARKS = 1000
+_AT_ONCE = 5000
 
 
-class Noise(IntEnum):
-    """How much of a new measurement's noise a belief must hold."""
+class Outcome(Enum):
+    """What y stands for: the curve, or a new measurement, of which two moments may be enough."""
 
-    NONE, MOMENTS, WHOLE = range(3)
+    CURVE = auto()
+    MEASUREMENT_MOMENTS = auto()
+    MEASUREMENT = auto()
 
 
 class Surface(Protocol):
-    """The posterior of y as a function of the inputs. Points are rows of numbers in ``space``."""
+    """The posterior of y as a function of the inputs. Points are rows of numbers in ``space``.
+
+    The costly step is `curve`. What a decision needs at those points then follows from it.
+    """
 
     @property
     def space(self) -> Space:
         """The inputs."""
 
-    def landmarks(self, box: Floats) -> Floats:
+    @property
+    def x(self) -> Floats:
+        """The points at which there are data."""
+
+    @property
+    def ignorance(self) -> float:
+        """The curve's sd infinitely far from the data."""
+
+    def landmarks(self, box: Box) -> Floats:
         """Return points in the box that show the detail which an even scatter could miss."""
 
-    def belief(self, points: Floats, noise: Noise) -> Mixture:
-        """Return the posterior of y, or of a new measurement, on the data's scale."""
+    def steps(self, box: Box, least: float) -> Floats:
+        """Return points along a line, close enough for neighbours to be about so correlated."""
 
-    def slopes(self, point: Floats, noise: Noise) -> tuple[Mixture, Floats, Floats]:
-        """Return it at one point, and the gradients of its means and sds, (component, input)."""
+    def curve(self, points: Floats) -> Mixture:
+        """Return the posterior of the curve, on the link scale."""
 
-    def covariance(self, points: Floats, others: Floats) -> tuple[Floats, Floats]:
-        """Return y's covariance, (points, others), and its variance at the points."""
+    def belief(self, curve: Mixture, points: Floats, outcome: Outcome) -> Belief:
+        """Return what follows for y on the data's scale, as a smooth function of the curve."""
+
+    def band(self, curve: Mixture, points: Floats, noisy: bool, prob: float) -> dict[str, Floats]:
+        """Return the mean, sd, lower and upper of y, or of a new measurement if ``noisy``."""
+
+    def slopes(self, point: Floats) -> tuple[Mixture, Floats, Floats]:
+        """Return `curve` at a point, and the gradients of its means and sds, (component, input)."""
+
+    def covariance(self, points: Floats, others: Floats, sums: Any = None) -> tuple[Floats, Floats]:
+        """Return the curve's covariance, (points, others), and its variance at the points.
+
+        Given a sparse matrix ``sums``, the covariance comes multiplied by it.
+        """
 
     def noise_variance(self, points: Floats) -> Floats:
-        """Return that of one new measurement, on the same scale as `covariance`."""
+        """Return that of one new measurement, on the link scale."""
+
+
+def in_pieces(points: Floats) -> list[Floats]:
+    """Split the points, so that a belief about any one piece fits in memory."""
+    return np.array_split(points, 1 + len(points) // _AT_ONCE)
 
 
 @dataclass(frozen=True)
 class SplineSurface:
-    """A spline's `Surface`. Covariances are on the link scale."""
+    """A spline's `Surface`."""
 
     record: Record
 
@@ -60,34 +96,71 @@ class SplineSurface:
     @property
     def space(self) -> Space:
         """The one input."""
-        ends = self.record.posterior.design.nodes[[0, -1], None]
-        return Space([self.record.observations.axis], ends, named=False)
+        return Space([self.record.observations.axis], self.x[[0, -1]], named=False)
 
-    def landmarks(self, box: Floats) -> Floats:
-        """Return the nodes, and x between them."""
-        return fine_grid(self.record.posterior, *box[:, 0])[:, None]
+    @property
+    def x(self) -> Floats:
+        """The nodes."""
+        return self.record.posterior.design.nodes[:, None]
 
-    def belief(self, points: Floats, noise: Noise) -> Mixture:
-        """Return a mixture of normals or, under a link, of many equally likely values."""
-        posterior, x = self.record.posterior, points[:, 0]
-        link = posterior.design.link
-        if noise is Noise.MOMENTS and link is not IDENTITY:
-            return beliefs.moments_of_count(posterior, x)
-        if noise:
-            return beliefs.of_observation(posterior, Places.at(x))
-        mixture = posterior.mixture(x)
-        return mixture if link is IDENTITY else mixture.atoms(link.inverse)
+    @property
+    def ignorance(self) -> float:
+        """A spline's sd grows without limit."""
+        return np.inf
 
-    def slopes(self, point: Floats, noise: Noise) -> tuple[Mixture, Floats, Floats]:
+    def landmarks(self, box: Box) -> Floats:
+        """Return the nodes, with every cell divided, and gaps filled at the average spacing."""
+        edges = np.union1d(self.x.clip(*box.ends), box.ends)
+        widths = np.diff(edges)
+        least = max(2, _LEAST_LANDMARKS // len(widths))
+        parts = least + (2 * widths / widths.mean()).astype(int) * (widths > 2 * widths.mean())
+        ends = np.append(0, np.cumsum(parts))
+        return np.interp(np.arange(ends[-1] + 1), ends, edges)[:, None]
+
+    def steps(self, box: Box, least: float) -> Floats:
+        """Choose among the landmarks."""
+        return correlation.steps(self.record.posterior, self.landmarks(box)[:, 0], least)[:, None]
+
+    def curve(self, points: Floats) -> Mixture:
+        """Return one normal for each draw of the hyperparameters."""
+        return self.record.posterior.mixture(points[:, 0])
+
+    def belief(self, curve: Mixture, points: Floats, outcome: Outcome) -> Belief:
+        """Stand for what is not normal by evenly spaced quantiles: a rate, or Student-t noise."""
+        posterior, link = self.record.posterior, self.record.posterior.design.link
+        if outcome is Outcome.CURVE:
+            return curve if link is IDENTITY else curve.atoms(link.inverse)
+        family = beliefs.family_at(posterior, Places.at(points[:, 0]), posterior.components)
+        rows, levels = strata(len(curve.means))
+        tails = np.resize(family.tail, len(curve.means))[rows, None]
+        if link is not IDENTITY:
+            count = Count(curve.atoms(link.inverse).means, replace(family, size=1.0, tail=tails))
+            if outcome is Outcome.MEASUREMENT:
+                return count
+            return Mixture(count.means, np.sqrt(count.family.variance(count.means)))
+        if posterior.design.is_gaussian or outcome is Outcome.MEASUREMENT_MOMENTS:
+            return curve._replace(sds=np.sqrt(curve.sds**2 + family.variance(curve.means)))
+        noise = family.sigma[rows] * special.stdtrit(tails, levels)
+        return Mixture(curve.means[rows] + noise, curve.sds[rows])
+
+    def band(self, curve: Mixture, points: Floats, noisy: bool, prob: float) -> dict[str, Floats]:
+        """Return what `predict` would."""
+        posterior = self.record.posterior
+        if noisy:
+            return beliefs.of_observation(posterior, Places.at(points[:, 0]), curve).band(prob)
+        return curve.through(posterior.design.link).band(prob)
+
+    def slopes(self, point: Floats) -> tuple[Mixture, Floats, Floats]:
         """Take differences, since the posterior is exact at any x."""
         step = 1e-7 * np.ptp(self.space.extent)
-        means, sds, _ = self.belief(point + step * np.array([[0], [-1], [1]]), noise)
-        slopes = [np.diff(values[:, 1:]) / (2 * step) for values in (means, sds)]
-        return Mixture(means[:, :1], sds[:, :1]), slopes[0], slopes[1]
+        curve = self.curve(point + step * np.array([[0], [-1], [1]]))
+        by_mean, by_sd = (np.diff(own[:, 1:]) / (2 * step) for own in (curve.means, curve.sds))
+        return curve.take([0]), by_mean, by_sd
 
-    def covariance(self, points: Floats, others: Floats) -> tuple[Floats, Floats]:
-        """Take one linear-time solve for each of the others."""
-        return self.record.posterior.covariance(points[:, 0], others[:, 0])
+    def covariance(self, points: Floats, others: Floats, sums: Any = None) -> tuple[Floats, Floats]:
+        """Take one linear-time solve a column."""
+        sums = sparse.csc_array(sparse.eye_array(len(others)) if sums is None else sums)
+        return correlation.covariance(self.record.posterior, points[:, 0], others[:, 0], sums)
 
     def noise_variance(self, points: Floats) -> Floats:
         """Return the inverse of the information in a measurement of the data's usual size."""

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 
 import pm_multihyp as mh
 from tests.helpers import assert_same_band
@@ -25,16 +26,29 @@ def test_two_relevant_inputs_among_eight(fit):
     assert len(fit.plot().axes[0].patches) == 8
 
 
-@pytest.mark.filterwarnings("ignore:The optimal value found")
+def log_posterior(logs):
+    """The documented model, from scikit-learn's evidence and SciPy's densities."""
+    relevance, (amplitude, sigma) = np.exp(logs[:8]), np.exp(logs[8:])
+    kernel = ConstantKernel(amplitude**2) * RBF(1 / relevance) + ConstantKernel(1)
+    theirs = GaussianProcessRegressor(kernel, alpha=sigma**2 + 1e-8, optimizer=None)
+    evidence = theirs.fit(stats.zscore(X), stats.zscore(Y)).log_marginal_likelihood_value_
+    prior = stats.norm.logpdf(logs[:8], -1.5 - np.log(8), 1.5).sum() + stats.norm.logpdf(logs[8])
+    return evidence + prior + stats.gumbel_l.logpdf(logs[9])
+
+
+def test_ml2_is_at_the_mode_of_the_documented_posterior(fit):
+    posterior = fit.idata["posterior"]
+    logs = np.hstack([np.ravel(posterior[f"log_{n}"]) for n in ("relevance", "amplitude", "sigma")])
+    for step in 0.01 * np.vstack([np.eye(10), -np.eye(10)]):
+        assert log_posterior(logs + step) < log_posterior(logs)
+
+
 def test_against_scikit_learn(fit):
-    kernel = ConstantKernel() * RBF(np.ones(8)) + WhiteKernel(0.1)
-    theirs = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, Y)
-    assert fit.log_evidence > theirs.log_marginal_likelihood_value_ - 80 * np.log(Y.std()) - 1e-4
     surface, new = fit.surface, RNG.uniform(-0.5, 1.5, (20, 8))
     same = ConstantKernel(surface.amplitudes[0] ** 2) * RBF(1 / surface.rates[0])
-    theirs = GaussianProcessRegressor(same, alpha=surface.sigmas[0] ** 2, optimizer=None).fit(
-        X, Y - Y.mean()
-    )
+    theirs = GaussianProcessRegressor(
+        same + ConstantKernel(Y.var()), alpha=surface.sigmas[0] ** 2, optimizer=None
+    ).fit(X, Y - Y.mean())
     mean, covariance = theirs.predict(new, return_cov=True)
     assert_same_band(
         fit.predict(new), {"mean": mean + Y.mean(), "sd": np.sqrt(np.diag(covariance))}, 1e-6
