@@ -2,17 +2,22 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_between
 from pm_multihyp.decisions.decision import Decision
 from pm_multihyp.decisions.expectation import Utility
 from pm_multihyp.decisions.problem import Problem, surface_of
-from pm_multihyp.decisions.support import widest_sd
+from pm_multihyp.decisions.support import NoSupportError, Support
 
-_AT_THE_EDGE = 0.01
+# An optimum with less slack has over half of the widest sd that is supported.
+_NEAR_THE_EDGE = np.log(2)
 
 
 def best_input(
@@ -57,7 +62,7 @@ def best_input(
     Warns
     -----
     UserWarning
-        If the best input is at the edge of what the data support, or if a few draws dominate an
+        If the expected utility rises into a part that was left out, or if a few draws dominate an
         exponential utility.
 
     Examples
@@ -72,19 +77,42 @@ def best_input(
         raise ValueError("utility must come from mh.utility, such as Mean() or Custom(function).")
     surface = surface_of(fit)
     box = surface.space.box("bounds", bounds, fixed)
-    problem = Problem(surface, utility, box, pred_noise, widest_sd(surface, utility.daring))
-    points, left_out = problem.optima()
+    support = Support.of(surface)
+    problem = Problem(surface, utility, box, pred_noise, (1 + utility.daring) * support.widest)
+    problem, points, left_out, drawn_out = _search(problem, support)
     curve = surface.curve(points)
     best = problem.belief(curve.take([0]), points[:1])
     if refusal := utility.refusal(best):
         raise ValueError(refusal)
     expected = utility.net(problem.belief(curve, points), surface.space, points)
     results = {"expected_utility": expected, **surface.band(curve, points, pred_noise, prob)}
-    doubts, notes = utility.doubts(best), utility.notes(best) + [left_out] * bool(left_out)
-    if left_out and problem.slack(curve, points)[0] < _AT_THE_EDGE:
-        edge = "The best input is at the edge of what the data support. Measure beyond it"
-        doubts.append(f"{edge} to learn if there is a better one. {notes.pop()}")
+    doubts, notes = utility.doubts(best), utility.notes(best)
+    if drawn_out:
+        doubts.append(
+            "The expected utility rises away from the data, so there may be a better input than "
+            f"this: measure there to find out. {left_out}"
+        )
+    elif left_out:
+        notes.append(left_out)
     for doubt in doubts:
         warnings.warn(doubt, UserWarning, stacklevel=2)
     notes = doubts + notes + ["The fit has NOT converged."] * (not fit.converged)
     return Decision(problem, points, pd.DataFrame(results), notes, fit.method, fit.y_label, prob)
+
+
+def _search(problem: Problem, support: Support) -> tuple[Problem, Floats, str, bool]:
+    """Return the problem solved, its optima, a note of what it left out, and if that matters.
+
+    An optimum near the edge of the supported part is put there by the prior and by that edge, not
+    by the data. Unless the utility is out to explore, the search then falls back to where the
+    curve is known as well as at the data.
+    """
+    points, left_out = problem.optima()
+    best = points[:1]
+    if not left_out or problem.slack(problem.surface.curve(best), best).item() > _NEAR_THE_EDGE:
+        return problem, points, left_out, False
+    if not problem.utility.daring:
+        narrowed = replace(problem, widest_sd=support.measured)
+        with suppress(NoSupportError):
+            return narrowed, *narrowed.optima(), True
+    return problem, points, left_out, True

@@ -80,7 +80,12 @@ class Decision:
         if low < best:
             axes[1, 0].set_ylim(low - (best - low) / 5, best + (best - low) / 8)
         axes[1, 0].set_ylabel(self.problem.utility.merit_name)
-        axes[1, 0].legend(frameon=False)
+        figure.legend(
+            *axes[1, 0].get_legend_handles_labels(),
+            loc="outside upper right",
+            ncols=2,
+            frameon=False,
+        )
         axes[0, 0].set_ylabel(drawing.plain(f"{self.y_label}, {100 * self.prob:g}% band"))
         return figure
 
@@ -91,7 +96,7 @@ class Decision:
         points = np.where(np.arange(marked.shape[1]) == j, line[:, None], marked[0])
         band, merits = problem.profile(points, self.prob)
         if isinstance(axis, Levels):
-            x = pd.Series(np.arange(len(line)))
+            x = pd.Series(axis.ranks(line))
             top.vlines(x, band["lower"], band["upper"], color=colour, alpha=0.25, linewidth=8)
             top.plot(x, band["mean"], "o", color=colour)
             bottom.plot(x, merits, "o", color=colour)
@@ -100,8 +105,9 @@ class Decision:
             bottom.set(xlabel=drawing.plain(axis.label), xlim=(-0.5, len(line) - 0.5))
         else:
             x = drawing.plottable(axis, line)
-            drawing.draw_band(top, x, band, colour)
-            bottom.plot(x, merits, color=colour)
+            with plt.rc_context({"date.converter": "concise"}):
+                drawing.draw_band(top, x, band, colour)
+                bottom.plot(x, merits, color=colour)
             drawing.label_x(bottom, axis)
         at = np.searchsorted(line, marked[:, j])
         top.axvline(x.iloc[at[0]], color="k", linestyle=":", linewidth=1)

@@ -10,7 +10,7 @@ import pandas as pd
 from pm_multihyp.arrays import Floats
 from pm_multihyp.decisions import dips, search
 from pm_multihyp.decisions.expectation import Utility, differentiate
-from pm_multihyp.decisions.support import describe_left_out
+from pm_multihyp.decisions.support import NoSupportError, describe_left_out
 from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.space import Box
 from pm_multihyp.results.surface import Belief, Outcome, Surface, in_pieces
@@ -59,7 +59,7 @@ class Problem:
         scanned = self._scan(points)
         supported, heights = ~np.isnan(scanned), _lowest_if_nan(scanned)
         if not supported.any():
-            raise ValueError(
+            raise NoSupportError(
                 "The data say too little about the curve anywhere within the bounds, so an optimum "
                 "there would come from the prior alone. Move bounds= or fixed= towards the data, "
                 "or measure there first: next_inputs says where."

@@ -4,34 +4,52 @@ Away from the data, the posterior's width comes from the prior, and so would an 
 there. A point is supported while the sd of y there is small beside all that y does over the data.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.results.space import Box, Space
 from pm_multihyp.results.surface import Surface, in_pieces
 
 _SDS_IN_RANGE = 3
-# A stationary prior's sd levels off, so the data must also have lowered it at all.
-_SHARE_OF_IGNORANCE = 0.99
+# Sds within this factor count as equal.
+_MARGIN = 1.01
 _MOST_NAMED = 3
 
 
-def widest_sd(surface: Surface, daring: float) -> float:
-    """Return the largest sd of the curve, on the data's scale, at which a point is supported.
+class NoSupportError(ValueError):
+    """The data support no part of the bounds."""
 
-    That is a third of the range which the 95% band covers over the data. A utility that explores
-    on purpose may go further, by as much again for each sd that it counts as a gain.
+
+class Support(NamedTuple):
+    """Two sds of the curve, on the data's scale.
+
+    Attributes
+    ----------
+    widest
+        The largest at which a point is supported: a third of the range that the 95% band covers
+        over the data.
+    measured
+        The largest at a point that was measured, if that is less.
     """
-    lowest, highest, at_data = np.inf, -np.inf, 0.0
-    for points in in_pieces(surface.x):
-        curve = surface.curve(points)
-        band = surface.band(curve, points, False, 0.95)
-        lowest, highest = min(lowest, band["lower"].min()), max(highest, band["upper"].max())
-        at_data = max(at_data, curve.sd.max())
-    informed = max(_SHARE_OF_IGNORANCE * surface.ignorance, at_data / _SHARE_OF_IGNORANCE)
-    return (1 + daring) * min((highest - lowest) / _SDS_IN_RANGE, informed)
+
+    widest: float
+    measured: float
+
+    @classmethod
+    def of(cls, surface: Surface) -> "Support":
+        """Take both from the posterior at the data."""
+        bands = pd.concat(
+            pd.DataFrame(surface.band(surface.curve(points), points, False, 0.95))
+            for points in in_pieces(surface.x)
+        )
+        measured = _MARGIN * bands["sd"].max()
+        # A stationary prior's sd levels off, so the data must also have lowered it at all.
+        informed = max(surface.ignorance / _MARGIN, measured)
+        widest = min((bands["upper"].max() - bands["lower"].min()) / _SDS_IN_RANGE, informed)
+        return cls(widest, min(measured, widest))
 
 
 def describe_left_out(space: Space, box: Box, points: Floats, supported: Any) -> str:

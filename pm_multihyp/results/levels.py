@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.model.columns import as_series
 
 _MOST_NAMED = 20
@@ -45,3 +45,7 @@ class Levels:
     def from_numbers(self, numbers: Floats) -> pd.Series:
         """Return the labels that have these codes."""
         return pd.Series(self.values[numbers.astype(int)], name=self.label)
+
+    def ranks(self, numbers: Floats) -> Integers:
+        """Return each code's place when their labels are sorted, as a figure shows them."""
+        return pd.factorize(self.from_numbers(numbers), sort=True)[0]

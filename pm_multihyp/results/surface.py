@@ -96,12 +96,14 @@ class SplineSurface:
     @property
     def space(self) -> Space:
         """The one input."""
-        return Space([self.record.observations.axis], self.x[[0, -1]], named=False)
+        ends = self.record.posterior.design.nodes[[0, -1], None]
+        return Space([self.record.observations.axis], ends, named=False)
 
     @property
     def x(self) -> Floats:
-        """The nodes."""
-        return self.record.posterior.design.nodes[:, None]
+        """The nodes that have data."""
+        design = self.record.posterior.design
+        return design.nodes[np.unique(design.node), None]
 
     @property
     def ignorance(self) -> float:
@@ -110,7 +112,7 @@ class SplineSurface:
 
     def landmarks(self, box: Box) -> Floats:
         """Return the nodes, with every cell divided, and gaps filled at the average spacing."""
-        edges = np.union1d(self.x.clip(*box.ends), box.ends)
+        edges = np.union1d(self.record.posterior.design.nodes.clip(*box.ends), box.ends)
         widths = np.diff(edges)
         least = max(2, _LEAST_LANDMARKS // len(widths))
         parts = least + (2 * widths / widths.mean()).astype(int) * (widths > 2 * widths.mean())
