@@ -124,7 +124,9 @@ class Decision:
         if j in box.levels:
             return box.levels[j]
         detail = self.problem.surface.landmarks(box)[:, j]
-        return np.union1d(np.linspace(*box.ends[:, j], 400), np.append(detail, marked[:, j]))
+        return np.union1d(
+            np.linspace(box.ends[0, j], box.ends[1, j], 400), np.append(detail, marked[:, j])
+        )
 
     @property
     def _summary(self) -> Summary:

@@ -16,7 +16,7 @@ from pm_multihyp.results.surface import Surface
 MAX_BATCH = 1000
 _TARGETS = 96
 _CANDIDATES = 384
-_CANDIDATES_CORRELATION = 0.97
+_CANDIDATES_CORRELATION = 0.98
 
 
 def next_inputs(

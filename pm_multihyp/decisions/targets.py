@@ -15,7 +15,7 @@ from pm_multihyp.decisions.search import scatter
 from pm_multihyp.results.space import Box
 from pm_multihyp.results.surface import Surface
 
-_CORRELATION = 0.9
+_CORRELATION = 0.95
 # Two terms of a sum have at least so many steps of that correlation between them.
 _STEPS_APART = 64
 

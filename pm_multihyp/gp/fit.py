@@ -17,7 +17,7 @@ from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.threads import one_thread
 
 _SCATTERED_STARTS = 4
-_REACH = 15.0
+_REACH, _NO_GAIN = 15.0, 0.01
 _MOST_COMPONENTS, _MOST_STORED = 200, 50_000_000
 
 
@@ -104,4 +104,7 @@ def _highest(density: Density) -> Summit:
         for start in [*starts, *(starts[0] + scatter)]
     ]
     best = max(summits, key=lambda summit: summit.value)
-    return climb(density, best.position, reach=_REACH, tolerance=1e-4)
+    end = climb(density, best.position, reach=_REACH, tolerance=1e-4)
+    # On exact data, rounding keeps the gradient from vanishing. So a fruitless climb counts too.
+    again = climb(density, end.position, reach=_REACH, tolerance=1e-4)
+    return again._replace(converged=again.converged or again.value - end.value < _NO_GAIN)

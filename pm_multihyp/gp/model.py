@@ -28,12 +28,12 @@ def build_model(space: Space, inputs: Floats, y: Floats) -> pm.Model:
     with pm.Model(coords={"input": space.names}, model=None) as model:
         # Among many inputs, a few can thread any noise. So the total relevance that is expected
         # does not grow with their number, and each input has to earn its own.
-        typical = -1.5 - np.log(len(space.names))
-        relevance = pm.math.exp(pm.Normal("log_relevance", typical, 1.5, dims="input"))
+        typical = -2.5 - np.log(len(space.names))
+        relevance = pm.math.exp(pm.Normal("log_relevance", typical, 1.75, dims="input"))
         amplitude = pm.math.exp(pm.Normal("log_amplitude", 0, 1))
-        # This costs one nat for each factor of e by which the noise falls. Exact data repay that
+        # This costs two nats for each factor of e by which the noise falls. Exact data repay that
         # many times over, but a chance interpolation does not.
-        sigma = pm.math.exp(pm.CustomDist("log_sigma", dist=_log_of_exponential))
+        sigma = pm.math.exp(pm.CustomDist("log_sigma", dist=_log_of_gamma))
         shape = pm.gp.cov.ExpQuad(len(owner), ls_inv=relevance[owner])
         process = pm.gp.Marginal(cov_func=amplitude**2 * shape + pm.gp.cov.Constant(1.0))
         process.marginal_likelihood("y", columns, zscore(y), sigma, jitter=JITTER)
@@ -61,5 +61,5 @@ def input_scales(space: Space, inputs: Floats) -> Floats:
     return np.asarray(scales)
 
 
-def _log_of_exponential(size: Any) -> Any:
-    return pm.math.log(pm.Exponential.dist(1.0, size=size))
+def _log_of_gamma(size: Any) -> Any:
+    return pm.math.log(pm.Gamma.dist(2.0, 2.0, size=size))

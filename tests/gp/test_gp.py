@@ -32,8 +32,8 @@ def log_posterior(logs):
     kernel = ConstantKernel(amplitude**2) * RBF(1 / relevance) + ConstantKernel(1)
     theirs = GaussianProcessRegressor(kernel, alpha=sigma**2 + 1e-8, optimizer=None)
     evidence = theirs.fit(stats.zscore(X), stats.zscore(Y)).log_marginal_likelihood_value_
-    prior = stats.norm.logpdf(logs[:8], -1.5 - np.log(8), 1.5).sum() + stats.norm.logpdf(logs[8])
-    return evidence + prior + stats.gumbel_l.logpdf(logs[9])
+    prior = stats.norm.logpdf(logs[:8], -2.5 - np.log(8), 1.75).sum() + stats.norm.logpdf(logs[8])
+    return evidence + prior + stats.loggamma.logpdf(logs[9], 2, -np.log(2))
 
 
 def test_ml2_is_at_the_mode_of_the_documented_posterior(fit):
