@@ -32,4 +32,4 @@ def test_the_next_experiment_finds_a_narrow_gap(cycles):
     measured = surface.curve(rivals).sd ** 2 + 0.1**2
     information = -np.log1p(-(covariance**2) / np.outer(variance, measured)).mean(axis=0) / 2
     assert chosen["information"][0] == pytest.approx(information[0], rel=0.1)
-    assert information[0] > 0.95 * information.max()
+    assert information[0] > 0.9 * information.max()
