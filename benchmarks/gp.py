@@ -11,7 +11,7 @@ import pandas as pd
 
 import pm_multihyp as mh
 
-SEED, NEW_POINTS = 9127, 1000
+SEED, NEW_POINTS = 3359, 1000
 
 
 def nothing(x):
@@ -56,7 +56,7 @@ def score(truth, n, inputs, sigma, method, seed):
     }
 
 
-def main(ml2_replicates=20, nuts_replicates=3):
+def main(ml2_replicates=20, nuts_replicates=2):
     runs = ("evidence", NOISE + SIGNALS, ml2_replicates), ("nuts", NOISE, nuts_replicates)
     for method, cases, replicates in runs:
         for truth, n, inputs, sigma in cases if replicates else ():

@@ -16,7 +16,7 @@ from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.threads import one_thread
 
-_SCATTERED_STARTS = 4
+_SCATTERED_STARTS, _QUIET_LOG_SIGMA = 4, -2.0
 _REACH, _NO_GAIN = 15.0, 0.01
 _MOST_COMPONENTS, _MOST_STORED = 200, 50_000_000
 
@@ -99,10 +99,10 @@ def _highest(density: Density) -> Summit:
         is_relevance * (level + up) - is_sigma * down for up, down in ((0, 1), (-1, 0.5), (1, 2))
     ]
     scatter = np.random.default_rng(0).standard_normal((_SCATTERED_STARTS, len(is_sigma)))
-    summits = [
-        climb(density, start, reach=_REACH, tolerance=0.03)
-        for start in [*starts, *(starts[0] + scatter)]
-    ]
+    # Left free, the noise would swallow a wiggly signal before its inputs were found.
+    for start in np.where(is_sigma, _QUIET_LOG_SIGMA, starts[0] + scatter):
+        starts.append(climb(density, start, reach=_REACH * ~is_sigma, tolerance=0.1).position)
+    summits = [climb(density, start, reach=_REACH, tolerance=0.03) for start in starts]
     best = max(summits, key=lambda summit: summit.value)
     end = climb(density, best.position, reach=_REACH, tolerance=1e-4)
     # On exact data, rounding keeps the gradient from vanishing. So a fruitless climb counts too.
