@@ -7,15 +7,32 @@ from typing import Any, Literal
 import numpy as np
 import pymc as pm
 from pymc.model.transform.conditioning import remove_value_transforms
-from scipy import optimize, stats
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import check_choice, check_count
-from pm_multihyp.inference.climb import curvature
+from pm_multihyp.inference.bends import Search
 from pm_multihyp.inference.density import Density
 
-# Differences of the gradient resolve an eigenvalue to about this share of the largest.
-_RESOLUTION = 1e-6
+
+@dataclass(frozen=True)
+class Chord:
+    """A straight line, in the stated coordinates, along which the log density is not concave.
+
+    Attributes
+    ----------
+    start, end
+        The variables' values at its ends. The result's ``point`` lies between them.
+    sag
+        How far the log density at that point lies below the chord; infinite in a hole of the
+        support. For a concave density, neither this nor ``rise`` is ever positive.
+    rise
+        How much the log density's slope grows from start to end, times the chord's length.
+    """
+
+    start: Point
+    end: Point
+    sag: float
+    rise: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,31 +42,46 @@ class Concavity:
     Attributes
     ----------
     concave
-        False if a point was found at which the log density curves upward. That is a proof; True
-        only says that the search found none.
+        False if a chord was found under which the log density bends upward, by more than rounding
+        explains. That is a proof; True only says that the search found none.
+    chord
+        That chord, or None.
     point, hessian
-        The least concave point, and the log density's Hessian there in the stated coordinates.
+        A point on the chord, or else the least concave point found; and the log density's Hessian
+        there, in the stated coordinates. A Hessian misses kinks, and is NaN outside the support.
     """
 
     concave: bool
     coordinates: str
     point: Point
     hessian: Floats
+    chord: Chord | None = None
 
     @property
     def eigenvalues(self) -> Floats:
         """Those of the Hessian, in increasing order."""
+        if not np.isfinite(self.hessian).all():
+            return np.full(len(self.hessian), np.nan)
         return np.linalg.eigvalsh(self.hessian)
 
     def __repr__(self) -> str:
         verdict = "Log-concave wherever tested" if self.concave else "NOT log-concave"
-        where = ", ".join(
-            f"{name} = {np.array2string(at, precision=4)}" for name, at in self.point.items()
-        )
-        return (
-            f"{verdict} in {self.coordinates}.\nAt {where}, the Hessian's eigenvalues "
-            f"run from {self.eigenvalues[0]:.4g} to {self.eigenvalues[-1]:.4g}."
-        )
+        least, most = self.eigenvalues[[0, -1]]
+        there = f"the Hessian's eigenvalues run from {least:.4g} to {most:.4g}"
+        lines = [
+            f"{verdict} in {self.coordinates}.",
+            f"At {_show(self.point)}, {'there is no Hessian' if np.isnan(most) else there}.",
+        ]
+        if chord := self.chord:
+            lines.append(
+                f"From {_show(chord.start)} to {_show(chord.end)}, the log density sags "
+                f"{chord.sag:.4g} below its chord, and its slope rises by {chord.rise:.4g}."
+            )
+        return "\n".join(lines)
+
+
+def _show(point: Point) -> str:
+    return ", ".join(f"{name} = {np.array2string(at, precision=4)}" for name, at in point.items())
 
 
 def check_concavity(
@@ -60,10 +92,11 @@ def check_concavity(
     model: pm.Model | None = None,
     points: int = 128,
 ) -> Concavity:
-    """Search a box for a point at which a conditional density is not log-concave.
+    """Search a box for evidence that a conditional density is not log-concave.
 
     This is the paper's equation 3, whose "log convex" means log-concave. The answer depends on the
-    coordinates. The density includes the variables' priors; declare them flat to test a likelihood.
+    coordinates, but not on any variable's units or origin. The density includes the variables'
+    priors; declare them flat to test a likelihood.
 
     Parameters
     ----------
@@ -76,7 +109,8 @@ def check_concavity(
     model
         Defaults to the model in context.
     points
-        How many points to scatter, before climbing from the worst.
+        How many points to scatter. Each tests the curvature there, and chords along a line through
+        it. More find narrower faults.
 
     Examples
     --------
@@ -103,7 +137,6 @@ def check_concavity(
     if not np.all((box[0] <= box[1]) & np.isfinite(box) & (box > (0 if in_logs else -np.inf))):
         raise ValueError("between needs finite (lowest, highest) pairs, positive for logs.")
     box = np.log(box) if in_logs else box
-    least = 1.0 if in_logs or not box.any() else 1e-3 * np.abs(box).max()
 
     def flat(place: Floats) -> Floats:
         whole = low.start.copy()
@@ -114,34 +147,16 @@ def check_concavity(
         value, gradient = low(flat(place))
         return value, gradient[tested] * (np.exp(place) if in_logs else 1)
 
-    def hessian(place: Floats) -> Floats:
-        step = 1e-5 * np.maximum(np.abs(place), least)
-        return (
-            -(curvature(objective, place, step=step) + curvature(objective, place, step=-step)) / 2
-        )
+    def named(place: Floats) -> Point:
+        point = low.describe(flat(place))[0]
+        return {name: point[name] for name in between}
 
-    def margin(place: Floats) -> float:
-        """Return minus the largest eigenvalue, as a share of the largest in size."""
-        if not np.isfinite(objective(place)[0]) or not np.isfinite(matrix := hessian(place)).all():
-            return 2.0
-        eigenvalues = np.linalg.eigvalsh(matrix)
-        return float(-eigenvalues[-1] / max(np.abs(eigenvalues).max(), 1e-300))
-
-    shares = stats.qmc.Halton(box.shape[1], seed=0).random(
-        points if np.ptp(box, axis=0).any() else 1
-    )
     with np.errstate(all="ignore"):
-        worst = min(box[0] + shares * (box[1] - box[0]), key=margin)
-        found = optimize.minimize(
-            margin, worst, method="Nelder-Mead", bounds=box.T, options={"maxfev": len(shares)}
-        )
-    if found.fun > 1:
-        raise ValueError("The log density is not finite anywhere in between=. Move the box.")
-    point = low.describe(flat(found.x))[0]
-    label = ", ".join("log " * in_logs + name for name in between)
-    return Concavity(
-        bool(found.fun > -_RESOLUTION),
-        label,
-        {name: point[name] for name in between},
-        hessian(found.x),
-    )
+        search = Search(objective, box, points)
+        place, span = search.run()
+        # The search gives a little room to any variable that is held at one value.
+        place, chord = np.clip(place, box[0], box[1]), None
+        if span is not None:
+            chord = Chord(named(span.start.place), named(span.end.place), span.sag, span.rise)
+        label = ", ".join("log " * in_logs + name for name in between)
+        return Concavity(span is None, label, named(place), search.hessian(place), chord)
