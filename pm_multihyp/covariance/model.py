@@ -9,36 +9,52 @@ import pytensor.tensor as pt
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.basis import BSplines
+from pm_multihyp.covariance.grid import Grid
+from pm_multihyp.covariance.likelihood import HeavyTails
 from pm_multihyp.covariance.representation import symmetric_basis
 from pm_multihyp.covariance.sphere import SpherePrecision, integrate
 
 _LINE_SD = 2.5
-# U hardly changes across so narrow a bin, so the vectors in it can share one V.
-_BINS_A_FUNCTION = 24
+# Everything but the splines' two scales: what ML-II integrates out.
+COEFFICIENTS = "line", "wiggles", "mean", "trend_weights", "log_excess_nu", "outlier_log_odds"
 
 
-def build_model(names: list[str], position: Floats, y: Floats, basis_size: int) -> pm.Model:
-    """Write it for standardised vectors y, at positions from 0 to 1."""
-    entries = [", ".join(pair) for pair in combinations_with_replacement(names, 2)]
+def build_model(
+    names: list[str], position: Floats, y: Floats, shapes: Floats, basis_size: int
+) -> pm.Model:
+    """Write it for standardised residuals y about a trend, at positions from 0 to 1.
+
+    The trend was fitted before V was known. Multiples of its ``shapes`` are fitted again here,
+    which takes back its errors in any direction where V is small enough to show them.
+    """
+    k, entries = len(names), [", ".join(pair) for pair in combinations_with_replacement(names, 2)]
     coords: dict[str, Any] = {
         "entry": entries,
         "term": ["level", "slope"],
         "wiggle": range(basis_size - 2),
+        "kind": ["variance", "correlation"],
+        "column": names,
+        "component": range(k),
     }
-    coords |= {"kind": ["variance", "correlation"], "column": names}
-    position, count, total, scatter = _pool(position, y, _BINS_A_FUNCTION * basis_size)
+    grid = Grid.around(position, basis_size - BSplines.degree)
     with pm.Model(coords=coords, model=None) as model:
-        pm.Normal("log_scale", -0.5, 1.5, dims="kind")
+        # A vaguer prior lets few or heavy-tailed data flatten V to a line, with bands too narrow.
+        pm.Normal("log_scale", -0.3, 0.7, dims="kind")
         pm.Normal("line", 0, _LINE_SD, dims=("term", "entry"))
         pm.Normal("wiggles", shape=(basis_size - 2, len(entries)), dims=("wiggle", "entry"))
-        mean = pm.Normal("mean", dims="column")
-        symmetric, log_variance = _splines_at(model.named_vars, position, len(names), pt)
+        mean = pm.Normal("mean", shape=k, dims="column")
+        trend_weights = pm.Normal("trend_weights", shape=(k, k), dims=("component", "column"))
+        log_excess_nu = pm.Normal("log_excess_nu", 2.0, 1.5)
+        outlier_log_odds = pm.Normal("outlier_log_odds", -7.0, 1.5)
+
+        symmetric, log_variance = _splines_at(model.named_vars, grid.places, k, pt)
         precision, covariance, log_determinant, _, _ = SpherePrecision(up_to_scale=True)(symmetric)
         shift = _diagonal_shift(covariance, log_variance, pt)
-        about_mean = scatter + (count[:, None] * mean - 2 * total)[..., None] * mean
-        misfit = (precision * about_mean).sum((1, 2)) @ pt.exp(shift)
-        log_determinant += len(names) * shift
-        pm.Potential("y", (log_determinant @ count - misfit - y.size * np.log(2 * np.pi)) / 2)
+        precision *= pt.exp(shift)[:, None, None]
+        log_determinant += k * shift
+        residuals = y - mean - shapes @ trend_weights
+        tails = HeavyTails(grid)(residuals, precision, log_excess_nu, outlier_log_odds)[0]
+        pm.Potential("y", tails + log_determinant @ grid.counts / 2)
     return model
 
 
@@ -47,15 +63,6 @@ def covariance_at(point: Point, position: Floats, k: int) -> Floats:
     symmetric, log_variance = _splines_at(point, position, k, np)
     covariance = integrate(symmetric, up_to_scale=True)[1]
     return covariance / np.exp(_diagonal_shift(covariance, log_variance, np))[..., None, None]
-
-
-def _pool(position: Floats, y: Floats, bins: int) -> tuple[Floats, ...]:
-    """Return the mean position, the count, and the sums of y and y yᵀ, in each bin with any."""
-    _, index, count = np.unique(np.round(position * bins), return_inverse=True, return_counts=True)
-    scatter = np.zeros((len(count), y.shape[1], y.shape[1]))
-    np.add.at(scatter, index, y[:, :, None] * y[:, None, :])
-    total = np.stack([np.bincount(index, column) for column in y.T], axis=1)
-    return np.bincount(index, position) / count, count.astype(float), total, scatter
 
 
 def _splines_at(point: Point, position: Floats, k: int, library: Any) -> tuple[Any, Any]:

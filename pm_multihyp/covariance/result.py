@@ -30,8 +30,11 @@ class CovarianceFit:
     names
         Those of y's columns.
     idata, model
-        The draws, for ArviZ, and the PyMC model, in which y is standardised. Under ML-II the scales
-        are fixed and the coefficients are drawn from Laplace's approximation.
+        The draws, for ArviZ, and the PyMC model, in which y is detrended and standardised. Under
+        ML-II the scales are fixed and the rest is drawn from Laplace's approximation.
+    trend
+        The adaptive spline's estimate of y's mean, with a row for each point that has an x. It is
+        NaN where the vector is incomplete.
 
     Examples
     --------
@@ -46,6 +49,7 @@ class CovarianceFit:
     converged: bool
     idata: xr.DataTree = field(repr=False)
     model: pm.Model = field(repr=False)
+    trend: Floats = field(repr=False)
     _observations: Observations = field(repr=False)
     _sds: Floats = field(repr=False)
 

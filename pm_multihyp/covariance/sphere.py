@@ -105,7 +105,7 @@ def integrate(symmetric: Floats, up_to_scale: bool = False) -> tuple[Floats, ...
 
 
 @numba_funcify.register(SpherePrecision)
-def _call_numpy(op: SpherePrecision, node: Apply, **_: Any) -> Any:
-    """Batched NumPy is as fast as Numba here, so PyTensor's warning about it would mislead."""
+def call_numpy(op: Op, node: Apply, **_: Any) -> Any:
+    """Run an Op from Numba. Its batched NumPy is as fast, so PyTensor's warning would mislead."""
     with warnings.catch_warnings(action="ignore"):
         return generate_fallback_impl(op, node)

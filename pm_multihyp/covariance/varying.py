@@ -1,5 +1,6 @@
 """`covariance.fit`: from x and vectors y to a covariance that varies along x."""
 
+import warnings
 from typing import Any, Literal
 
 import numpy as np
@@ -7,9 +8,10 @@ import xarray as xr
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_choice, check_count
-from pm_multihyp.covariance.model import build_model
+from pm_multihyp.covariance.model import COEFFICIENTS, build_model
 from pm_multihyp.covariance.representation import MAX_SIZE
 from pm_multihyp.covariance.result import DRAWS, CovarianceFit
+from pm_multihyp.covariance.trend import find_trend, typical_size
 from pm_multihyp.fitting import small
 from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.evidence import maximize_evidence
@@ -20,7 +22,13 @@ from pm_multihyp.model.tables import read_columns
 from pm_multihyp.threads import one_thread
 
 MAX_POINTS = 100_000
-_COEFFICIENTS = "line", "wiggles", "mean"
+# How far from the mode, in sds, the skewness is measured.
+_PROBE = 0.5
+_MOST_ABSORBED = 0.5
+_WANDERING = (
+    "The trend follows y from point to point, which leaves little scatter to have a covariance. "
+    "If y wanders, as prices do, fit its differences."
+)
 
 
 def fit(
@@ -35,10 +43,11 @@ def fit(
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> CovarianceFit:
-    """Fit normal vectors whose covariance varies smoothly along x.
+    """Fit the covariance of vectors about their trend, as it varies smoothly along x.
 
     The covariance is V(U(x)), where U is made of straight lines plus cubic splines, whose size is
-    learned. The vectors' mean is fitted as a constant, so subtract any trend first.
+    learned. The trend is an adaptive spline, so may have steps and peaks. The tails are
+    Student-t with learned degrees of freedom, and gross outliers are set aside.
 
     Parameters
     ----------
@@ -54,6 +63,11 @@ def fit(
     draws, chains, random_seed, progressbar
         As for `pm_multihyp.fit`.
 
+    Warns
+    -----
+    UserWarning
+        If y wanders like a random walk, so that its trend leaves little scatter.
+
     Examples
     --------
     >>> x, z = np.linspace(-1, 1, 200), np.random.default_rng(0).normal(size=(2, 200))
@@ -66,23 +80,44 @@ def fit(
     check_count("basis_size", basis_size, 4, 64)
     small.check_sampling(draws, chains)
     observations, names, values = _read(x, y, data)
-    position, sds = observations.x[observations.rows] / observations.x.max(), values.std(0)
-    model = build_model(names, position, (values - np.median(values, 0)) / sds, basis_size)
-    search: dict[str, Any] = {"integrate": _COEFFICIENTS, "starts": 1, "start": {"log_scale": -0.5}}
+    trend = find_trend(observations, values, progressbar)
+    if trend.absorbed > _MOST_ABSORBED:
+        warnings.warn(_WANDERING, stacklevel=2)
+    position = observations.x[observations.rows] / observations.x.max()
+    sds = typical_size(trend.residuals)
+    model = build_model(names, position, trend.residuals / sds, trend.shapes, basis_size)
+    search: dict[str, Any] = {"integrate": COEFFICIENTS, "starts": 1, "start": {"log_scale": -0.5}}
     with one_thread():
         best = maximize_evidence(model, progressbar=progressbar, **search)
         density, faults = Density.of(model, best.point), list[str]()
-        normal = Normal.at_mode(density, free := density.entries_of(_COEFFICIENTS))
+        normal = Normal.at_mode(density, free := density.entries_of(COEFFICIENTS))
         if method == "nuts":
             run = small.sample_about(density, normal, draws, chains, random_seed, progressbar)
             samples, stats, faults = run
         else:
+            normal = _at_mean(normal, density)
             whites = np.random.default_rng(random_seed).standard_normal((draws or DRAWS, len(free)))
             flats = np.array([[normal.colour(white * free) for white in whites]])
             samples, stats = density.describe(flats)[0], xr.Dataset()
     small.warn_of(faults)
     trace, converged = small.as_trace(model, samples, stats), best.converged and not faults
-    return CovarianceFit(method, names, converged, trace, model, observations, sds)
+    means = np.full((len(observations.x), len(names)), np.nan)
+    means[observations.rows] = trend.mean
+    return CovarianceFit(method, names, converged, trace, model, means, observations, sds)
+
+
+def _at_mean(normal: Normal, density: Density) -> Normal:
+    """Move Laplace's approximation from the mode to the mean, to first order in the skewness.
+
+    Variances are too small at the mode, as they are with a divisor of n. The true posterior's
+    gradient averages zero, so this takes the Newton step that makes the normal's do so too.
+    """
+    axes = np.eye(len(normal.mean))[normal.coupled] * _PROBE
+    gradients = [density(normal.colour(white))[1] for white in (*axes, *-axes)]
+    average = np.sum(gradients, axis=0)[normal.coupled] / (2 * _PROBE**2)
+    mean = normal.mean.copy()
+    mean[normal.coupled] += normal.root @ (average @ normal.root)
+    return normal._replace(mean=mean)
 
 
 def _read(x: Any, y: Any, data: Any) -> tuple[Observations, list[str], Floats]:
