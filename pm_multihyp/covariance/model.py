@@ -15,12 +15,19 @@ from pm_multihyp.covariance.representation import symmetric_basis
 from pm_multihyp.covariance.sphere import SpherePrecision, integrate
 
 _LINE_SD = 2.5
+# The prior means of log(ν - 2) and of an outlier's log odds.
+_HEAVY_TAILS, _NORMAL_TAILS = (2.0, -7.0), (12.0, -300.0)
 # Everything but the splines' two scales: what ML-II integrates out.
 COEFFICIENTS = "line", "wiggles", "mean", "trend_weights", "log_excess_nu", "outlier_log_odds"
 
 
 def build_model(
-    names: list[str], position: Floats, y: Floats, shapes: Floats, basis_size: int
+    names: list[str],
+    position: Floats,
+    y: Floats,
+    shapes: Floats,
+    basis_size: int,
+    heavy_tails: bool = True,
 ) -> pm.Model:
     """Write it for standardised residuals y about a trend, at positions from 0 to 1.
 
@@ -44,8 +51,9 @@ def build_model(
         pm.Normal("wiggles", shape=(basis_size - 2, len(entries)), dims=("wiggle", "entry"))
         mean = pm.Normal("mean", shape=k, dims="column")
         trend_weights = pm.Normal("trend_weights", shape=(k, k), dims=("component", "column"))
-        log_excess_nu = pm.Normal("log_excess_nu", 2.0, 1.5)
-        outlier_log_odds = pm.Normal("outlier_log_odds", -7.0, 1.5)
+        tail_means = _HEAVY_TAILS if heavy_tails else _NORMAL_TAILS
+        log_excess_nu = pm.Normal("log_excess_nu", tail_means[0], 1.5)
+        outlier_log_odds = pm.Normal("outlier_log_odds", tail_means[1], 1.5)
 
         symmetric, log_variance = _splines_at(model.named_vars, grid.places, k, pt)
         precision, covariance, log_determinant, _, _ = SpherePrecision(up_to_scale=True)(symmetric)

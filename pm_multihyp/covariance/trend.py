@@ -4,16 +4,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.fitting.fit import fit_observations
 from pm_multihyp.fitting.options import Options
+from pm_multihyp.fitting.result import Fit
 from pm_multihyp.inference.climb import climb
 from pm_multihyp.model.intake import Observations
 from pm_multihyp.model.prior import SplinePrior
 
-_SPLINE = Options("evidence", "auto", "auto", SplinePrior(), None, None, 1, None, "student_t")
+_NORMAL = Options("evidence", "auto", "auto", SplinePrior(), None, None, 1, None)
+_WILD_SHARE = 0.03
 # The local covariance is gauged in at most so many stretches of x, each with enough points.
 _MOST_STRETCHES, _POINTS_A_COLUMN = 8, 15
 
@@ -40,7 +42,9 @@ class Trend(NamedTuple):
     absorbed: float
 
 
-def find_trend(observations: Observations, y: Floats, progressbar: bool) -> Trend:
+def find_trend(
+    observations: Observations, y: Floats, heavy_tails: bool, progressbar: bool
+) -> Trend:
     """Fit a curve to each independent component of y, the vectors at ``observations.rows``."""
     rows, centre, size = observations.rows, np.median(y, axis=0), y.std(axis=0)
     standard = (y - centre) / size
@@ -52,7 +56,7 @@ def find_trend(observations: Observations, y: Floats, progressbar: bool) -> Tren
     for index, component in enumerate(components.T):
         values = observations.y.copy()
         values[rows] = component
-        curve = fit_observations(replace(observations, y=values), _SPLINE, rng, progressbar)
+        curve = _fit_curve(replace(observations, y=values), heavy_tails, progressbar)
         means[:, index] = curve.predict()["mean"].to_numpy()[rows]
         draws[:, index] = curve.draw(draws=1, random_seed=rng)[0, rows]
         parameters.append(curve.effective_parameters)
@@ -64,6 +68,23 @@ def find_trend(observations: Observations, y: Floats, progressbar: bool) -> Tren
 def typical_size(residuals: Floats) -> Floats:
     """Return each column's sd if it is normal, by a quantile that a few outliers do not move."""
     return np.asarray(np.quantile(np.abs(residuals), 0.9, axis=0) / 1.645)
+
+
+def _fit_curve(observations: Observations, heavy_tails: bool, progressbar: bool) -> Fit:
+    """Fit one component.
+
+    Student-t fits are too slow to try every order and noise model. So a normal fit chooses those,
+    without the points that lie furthest from their neighbours' median.
+    """
+    if not heavy_tails:
+        return fit_observations(observations, _NORMAL, 0, progressbar)
+    rows = observations.rows[np.argsort(observations.x[observations.rows], kind="stable")]
+    y = observations.y[rows]
+    apart = np.abs(y - ndimage.median_filter(y, 5, mode="mirror"))
+    wild = rows[np.argsort(-apart)[: int(_WILD_SHARE * len(rows))]]
+    pilot = fit_observations(observations.without(wild), _NORMAL, 0, progressbar)
+    options = replace(_NORMAL, family="student_t", order=pilot.order, noise=pilot.noise_model)
+    return fit_observations(observations, options, 0, progressbar)
 
 
 def _independent_axes(y: Floats) -> Floats:

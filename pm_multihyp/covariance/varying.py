@@ -24,10 +24,10 @@ from pm_multihyp.threads import one_thread
 MAX_POINTS = 100_000
 # How far from the mode, in sds, the skewness is measured.
 _PROBE = 0.5
-_MOST_ABSORBED = 0.5
+_MOST_ABSORBED, _MOST_TIED = 0.5, 0.2
 _WANDERING = (
-    "The trend follows y from point to point, which leaves little scatter to have a covariance. "
-    "If y wanders, as prices do, fit its differences."
+    "The trend follows y almost from point to point, so the data say little about the covariance "
+    "about it, and the bands are too narrow. If y wanders, as prices do, fit its differences."
 )
 
 
@@ -80,12 +80,15 @@ def fit(
     check_count("basis_size", basis_size, 4, 64)
     small.check_sampling(draws, chains)
     observations, names, values = _read(x, y, data)
-    trend = find_trend(observations, values, progressbar)
+    heavy_tails = not _is_lumpy(values)
+    trend = find_trend(observations, values, heavy_tails, progressbar)
     if trend.absorbed > _MOST_ABSORBED:
         warnings.warn(_WANDERING, stacklevel=2)
     position = observations.x[observations.rows] / observations.x.max()
-    sds = typical_size(trend.residuals)
-    model = build_model(names, position, trend.residuals / sds, trend.shapes, basis_size)
+    sds = typical_size(trend.residuals) if heavy_tails else trend.residuals.std(axis=0)
+    model = build_model(
+        names, position, trend.residuals / sds, trend.shapes, basis_size, heavy_tails
+    )
     search: dict[str, Any] = {"integrate": COEFFICIENTS, "starts": 1, "start": {"log_scale": -0.5}}
     with one_thread():
         best = maximize_evidence(model, progressbar=progressbar, **search)
@@ -104,6 +107,14 @@ def fit(
     means = np.full((len(observations.x), len(names)), np.nan)
     means[observations.rows] = trend.mean
     return CovarianceFit(method, names, converged, trace, model, means, observations, sds)
+
+
+def _is_lumpy(y: Floats) -> bool:
+    """Whether one value fills much of a column, as zero does in small counts.
+
+    A heavy-tailed density would close in on that value, and take all the others for its tail.
+    """
+    return any(np.unique_counts(column).counts.max() > _MOST_TIED * len(y) for column in y.T)
 
 
 def _at_mean(normal: Normal, density: Density) -> Normal:

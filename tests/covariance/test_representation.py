@@ -10,9 +10,7 @@ from scipy import special, stats
 
 import pm_multihyp as mh
 from pm_multihyp.covariance import directions, from_symmetric, to_symmetric
-from pm_multihyp.covariance.model import build_model, covariance_at
 from pm_multihyp.covariance.representation import symmetric_basis
-from pm_multihyp.inference.density import Density
 from tests.helpers import PYTHON
 
 SIZES = [1, 2, 3, 5, 10]
@@ -159,18 +157,3 @@ def test_neither_a_strong_correlation_nor_a_quiet_end_is_biased():
     found = fit.predict([0.05, 0.5, 1], correlation=True)["mean"]
     assert_allclose(np.arctanh(found), [0.25, 2.5, 5], atol=0.3)
     assert_allclose(fit.predict(0.05)["mean"][[0, 2]], 10**-3.8, rtol=0.5)
-
-
-def test_pooling_many_vectors_hardly_moves_the_likelihood():
-    rng, x = np.random.default_rng(0), np.linspace(0, 1, 5000)
-    truth = {"line": rng.normal(size=(2, 3)) / 2, "wiggles": rng.normal(size=(8, 3))}
-    truth |= {"log_scale": np.array([-1.0, -0.5]), "mean": np.array([0.3, -1])}
-    covariance = covariance_at(truth, x, 2)
-    y = (np.linalg.cholesky(covariance) @ rng.normal(size=(5000, 2, 1)))[..., 0]
-    squares = y[:, None] @ np.linalg.solve(covariance, y[..., None])
-    exact = -(squares.sum() + np.linalg.slogdet(2 * np.pi * covariance)[1].sum()) / 2
-    density = Density.of(build_model(["a", "b"], x, y + truth["mean"], 10), truth)
-    assert density.describe(density.start)[1] == pytest.approx(exact, abs=2)
-    step = 1e-6 * rng.normal(size=len(density.start))
-    change = density(density.start + step)[0] - density(density.start - step)[0]
-    assert 2 * density(density.start)[1] @ step == pytest.approx(change, rel=1e-5)

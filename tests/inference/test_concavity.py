@@ -61,7 +61,9 @@ def test_the_verdict_in_any_units_and_about_any_origin(name):
     size, log_density = (CONCAVE | NOT_CONCAVE)[name]
     unit = np.resize([1e-9, 1e7, 0.3], size)
     for units in ({}, {"unit": unit, "origin": unit * np.resize([1e6, -37], size)}):
-        found = check(size, log_density, points=16 if name in CONCAVE else 48, **units)
+        found = check(
+            size, log_density, points=16 if name in CONCAVE else 128 if size < 20 else 48, **units
+        )
         assert found.concave == (name in CONCAVE)
         assert (found.chord is None) == found.concave
 
