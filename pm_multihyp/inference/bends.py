@@ -97,10 +97,10 @@ class Search:
 
     def _room(self, place: Floats, axis: Floats) -> float:
         """Return a small distance along an axis, in the density's own units."""
-        room = max(1e3 * np.spacing(abs(place @ axis)), 1e-30)
+        room = max(1e3 * float(np.spacing(abs(place @ axis))), 1e-30)
         while room < 1e30:
             start, end = (Probe.at(self._objective, place + side * room * axis) for side in (-4, 4))
             if not abs((end.gradient - start.gradient) @ axis) * room < _HELD_BEND:
                 break
             room *= 4
-        return float(room)
+        return room

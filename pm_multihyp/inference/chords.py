@@ -136,7 +136,7 @@ def _sag_rounding(start: Probe, end: Probe) -> float:
 def _upturn(start: Probe, end: Probe) -> float:
     """Return how far either probe lies above the other's tangent, for each squared length."""
     step = end.place - start.place
-    unexplained = abs(end.value - start.value - (start.gradient + end.gradient) @ step / 2)
+    unexplained = abs(end.value - start.value - float((start.gradient + end.gradient) @ step) / 2)
     above = _rise(start, end) / 2 + max(unexplained - _sag_rounding(start, end), 0)
     # The cells lie on one line, so any measure of length ranks them alike.
     return float(np.nan_to_num(above / (step @ step), nan=-np.inf))
