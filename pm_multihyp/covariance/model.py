@@ -13,6 +13,7 @@ from pm_multihyp.covariance.grid import Grid
 from pm_multihyp.covariance.likelihood import HeavyTails
 from pm_multihyp.covariance.representation import symmetric_basis
 from pm_multihyp.covariance.sphere import SpherePrecision, integrate
+from pm_multihyp.precision import double_precision
 
 _LINE_SD = 2.5
 # The prior means of log(ν - 2) and of an outlier's log odds.
@@ -21,6 +22,7 @@ _HEAVY_TAILS, _NORMAL_TAILS = (2.0, -7.0), (12.0, -300.0)
 COEFFICIENTS = "line", "wiggles", "mean", "trend_weights", "log_excess_nu", "outlier_log_odds"
 
 
+@double_precision()
 def build_model(
     names: list[str],
     position: Floats,

@@ -14,6 +14,7 @@ import pymc as pm
 from scipy.stats import zscore
 
 from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.precision import double_precision
 from pm_multihyp.results.space import Space
 
 HYPERPARAMETERS = "log_relevance", "log_amplitude", "log_sigma"
@@ -21,6 +22,7 @@ HYPERPARAMETERS = "log_relevance", "log_amplitude", "log_sigma"
 JITTER = 1e-8
 
 
+@double_precision()
 def build_model(space: Space, inputs: Floats, y: Floats) -> pm.Model:
     """Return the model of the standardised y. Its free variables are the `HYPERPARAMETERS`."""
     columns, owner = embed(space, inputs)

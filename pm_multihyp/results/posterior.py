@@ -14,7 +14,6 @@ from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.query import Query, cell_of
 
 _MAX_COMPONENTS = 1000
-_COVARIANCE_COMPONENTS = 32
 
 
 @dataclass(frozen=True)
@@ -86,32 +85,6 @@ class Posterior:
         for point in self.points if self.mode else ():
             widening += self._shift(point, query)[:, derivative] ** 2 / len(self.points)
         return Mixture(means, np.sqrt(variances + widening), widening)
-
-    def covariance(self, x: Floats, others: Floats) -> tuple[Floats, Floats]:
-        """Return the curve's covariance, (x, others), and its variance at x.
-
-        Each column is the response to a pull at one of the others, so takes one solve.
-        """
-        query, n = Query(self.design, np.append(x, others)), len(x)
-        points = self.some(_COVARIANCE_COMPONENTS)
-        faint = np.log(self.design.amplitude / RESOLUTION**2)
-        within, variance, means = np.zeros((n, len(others))), np.zeros(n), []
-        for point in (held := [self.mode] if self.mode else points):
-            chain = query.extend(self.design.chain(point))
-            mean, own_variance, _, _ = chain.moments()
-            means.append(mean[query.place, 0])
-            variance += own_variance[query.place[:n], 0] / len(held)
-            pulled = chain._replace(
-                value=np.append(0 * chain.value, np.exp(2 * faint)),
-                log_sigma=np.append(chain.log_sigma, faint),
-            )
-            for column, node in zip(within.T, query.place[n:], strict=True):
-                states = pulled._replace(node=np.append(chain.node, node)).solve()[0]
-                column += states[query.place[:n], 0] / len(held)
-        if self.mode:
-            means = [self._shift(point, query)[:, 0] for point in points]
-        apart = (means - np.mean(means, axis=0)) / np.sqrt(len(means))
-        return within + apart[:, :n].T @ apart[:, n:], variance + np.sum(apart[:, :n] ** 2, axis=0)
 
     def draw_states(self, point: Point, query: Query, rng: np.random.Generator) -> Floats:
         """Draw the states at the query's x, (x, order), given a point."""
