@@ -5,12 +5,14 @@ from .decisions.experiment import next_inputs
 from .distributions.recover import recover_curve
 from .distributions.splines import ExpSumSpline, MarginalSpline
 from .distributions.sums import CovarianceSumNormal, ExpSumNormal, SumNormal
+from .distributions.wander import Wander
 from .fitting.block import AdaptiveCurve
+from .fitting.curve import Fit
 from .fitting.fit import fit
-from .fitting.result import Fit, load
 from .gp.fit import fit_gp
 from .inference.concavity import check_concavity
 from .inference.evidence import maximize_evidence
+from .loading import load
 from .model.prior import SplinePrior
 from .studies.calibrate import calibrate
 from .studies.compare import compare
@@ -29,6 +31,7 @@ __all__ = [
     "MarginalSpline",
     "SplinePrior",
     "SumNormal",
+    "Wander",
     "basis",
     "best_input",
     "calibrate",

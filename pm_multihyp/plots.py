@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from pm_multihyp.checks import check_choice, check_count
-from pm_multihyp.fitting.result import Fit
+from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.inference.evidence import Optimum
 from pm_multihyp.kernel import ORDERS, grid_layout
 from pm_multihyp.results import drawing
@@ -75,9 +75,9 @@ def point_over_posterior(ml2: Fit | Optimum, full: Any, name: str = "u") -> Figu
     >>> spread = mh.fit(spike.x, spike.y, method="laplace", progressbar=False)
     >>> figure = mh.plots.point_over_posterior(fit, spread)
     """
-    point = ml2.record.posterior.typical if isinstance(ml2, Fit) else ml2.point
+    point = ml2._record.posterior.typical if isinstance(ml2, Fit) else ml2.point
     samples = (
-        full.record.posterior.samples if isinstance(full, Fit) else as_datatree(full)["posterior"]
+        full._record.posterior.samples if isinstance(full, Fit) else as_datatree(full)["posterior"]
     )
     check_choice("name", name, [known for known in point if known in samples])
     best, draws = np.ravel(point[name]), np.asarray(samples[name])

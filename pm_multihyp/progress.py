@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from numba.core import event
 from pymc.progress_bar import default_progress_theme
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+from pm_multihyp.internals.jit import watching_compiles
 
 Report = Callable[..., Any]
 
@@ -26,20 +27,6 @@ def progress(description: str, total: float | None, shown: bool) -> Iterator[Rep
         yield partial(bar.update, bar.add_task(description, total=total, note=""))
 
 
-class _CompileListener(event.Listener):
-    def __init__(self, report: Report) -> None:
-        self._report, self._depth = report, 0
-
-    def on_start(self, _: Any) -> None:
-        self._depth += 1
-        self._report(note="compiling, once: up to a minute")
-
-    def on_end(self, _: Any) -> None:
-        self._depth -= 1
-        if self._depth <= 0:
-            self._report(note="")
-
-
 def announce_compiling(report: Report) -> Any:
     """Return a context in which the bar says when Numba is compiling."""
-    return event.install_listener("numba:compile", _CompileListener(report))
+    return watching_compiles(lambda busy: report(note="compiling, once: up to a minute" * busy))

@@ -53,10 +53,16 @@ class Reference:
     covariance: np.ndarray
     held_out_mean: np.ndarray
     held_out_variance: np.ndarray
+    by_log_rate: np.ndarray
+    by_loading: np.ndarray
+    by_columns: np.ndarray
 
 
-def solve(x, order, boundary, end_scale, log_alpha, node, value, log_sigma):
-    """Condition on the values. ``x`` is None for the grid prior."""
+def solve(x, order, boundary, end_scale, log_alpha, node, value, log_sigma, *further):
+    """Condition on the values. ``x`` is None for the grid prior.
+
+    ``further`` may hold the log rates and loadings of drifts, and columns.
+    """
     n = len(log_alpha)
     terms, polynomials = (
         grid_terms(n, order, boundary) if x is None else continuous_terms(x, order, boundary)
@@ -70,7 +76,13 @@ def solve(x, order, boundary, end_scale, log_alpha, node, value, log_sigma):
 
     seen, t = np.ix_(node, node), exact(value)
     noise = np.array([mpmath.exp(2 * s) for s in exact(log_sigma)])
-    marginal = mpmath.matrix((prior[seen] + np.diag(noise)).tolist())
+    log_rate, loading, columns = further or ([], np.zeros((n, 0)), np.zeros((len(t), 0)))
+    places, exp = exact(np.arange(n) if x is None else x)[node], np.vectorize(mpmath.exp)
+    decays = [np.abs(places - places[:, None]) * mpmath.exp(rate) for rate in log_rate]
+    loads = [exact(own) for own in loading[node].T]
+    drifts = [np.outer(load, load) * exp(-decay) for load, decay in zip(loads, decays, strict=True)]
+    others = sum(drifts) + sum(np.outer(exact(own), exact(own)) for own in columns.T)
+    marginal = mpmath.matrix((prior[seen] + others + np.diag(noise)).tolist())
     precision = np.array(mpmath.inverse(marginal).tolist())
     pull = precision @ t
     log_det = 2 * sum(mpmath.log(d) for d in np.diag(np.array(mpmath.cholesky(marginal).tolist())))
@@ -87,5 +99,16 @@ def solve(x, order, boundary, end_scale, log_alpha, node, value, log_sigma):
         prior - prior[:, node] @ precision @ prior[node],
         t - pull / np.diag(precision),
         1 / np.diag(precision),
+        [
+            -(surprise * drift * decay).sum() / 2
+            for drift, decay in zip(drifts, decays, strict=True)
+        ],
+        np.transpose(
+            [
+                np.eye(n)[node].T @ ((surprise * drift).sum(1) / load)
+                for drift, load in zip(drifts, loads, strict=True)
+            ]
+        ),
+        surprise @ columns.astype(object),
     )
     return Reference(*(np.array(result, dtype=float) for result in results))

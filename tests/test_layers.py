@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,15 @@ import pm_multihyp
 
 ROOT = Path(pm_multihyp.__file__).parent
 LAYERS = [
+    "internals",
     "kernel",
     "likelihoods",
     "distributions",
-    "model",
+    "data",
     "inference",
+    "model",
     "results",
+    "files",
     "fitting",
     "gp",
     "covariance",
@@ -26,8 +30,7 @@ LAYERS = [
 ALSO_UNKNOWN = {
     "kernel": {"pymc", "pytensor"},
     "decisions": {"fitting", "gp", "inference"},
-    "inference": {"model"},
-    "results": {"inference"},
+    "inference": {"data"},
 }
 
 
@@ -40,6 +43,14 @@ def test_a_layer_imports_only_from_below(layer):
                 module = getattr(node, "module", None)
                 for name in (f"{module}.{a.name}" if module else a.name for a in node.names):
                     assert name.removeprefix("pm_multihyp.").split(".")[0] not in forbidden, path
+
+
+def test_other_libraries_internals_are_used_in_one_folder():
+    private = re.compile(r"llvmlite|numba\.core|objmode|pytensor\.link|jit_fn|\bintrinsic\b")
+    users = {
+        path.parent.name for path in ROOT.rglob("*.py") if private.search(path.read_text("utf-8"))
+    }
+    assert users == {"internals"}
 
 
 def test_every_public_name_has_an_example():

@@ -12,12 +12,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import numba_funcify
 from scipy import special
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.covariance.grid import Grid
-from pm_multihyp.covariance.sphere import call_numpy
+from pm_multihyp.internals.graphs import runs_in_python
 
 # The outliers' scale, in sds of the other vectors.
 OUTLIER_SCALE = 10.0
@@ -56,7 +55,7 @@ class HeavyTails(Op):
     L_op = pullback
 
 
-numba_funcify.register(HeavyTails)(call_numpy)
+runs_in_python(HeavyTails)
 
 
 class _StudentT(NamedTuple):

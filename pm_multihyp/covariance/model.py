@@ -16,6 +16,8 @@ from pm_multihyp.covariance.sphere import SpherePrecision, integrate
 from pm_multihyp.precision import double_precision
 
 _LINE_SD = 2.5
+# A vaguer prior lets few or heavy-tailed data flatten V to a line, with bands too narrow.
+LOG_SCALE_PRIOR = -0.3, 0.7
 # The prior means of log(ν - 2) and of an outlier's log odds.
 _HEAVY_TAILS, _NORMAL_TAILS = (2.0, -7.0), (12.0, -300.0)
 # Everything but the splines' two scales: what ML-II integrates out.
@@ -47,8 +49,7 @@ def build_model(
     }
     grid = Grid.around(position, basis_size - BSplines.degree)
     with pm.Model(coords=coords, model=None) as model:
-        # A vaguer prior lets few or heavy-tailed data flatten V to a line, with bands too narrow.
-        pm.Normal("log_scale", -0.3, 0.7, dims="kind")
+        pm.Normal("log_scale", *LOG_SCALE_PRIOR, dims="kind")
         pm.Normal("line", 0, _LINE_SD, dims=("term", "entry"))
         pm.Normal("wiggles", shape=(basis_size - 2, len(entries)), dims=("wiggle", "entry"))
         mean = pm.Normal("mean", shape=k, dims="column")

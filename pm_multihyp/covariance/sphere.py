@@ -5,7 +5,6 @@ of Π (s - λⱼ)^(-1/2) at 1. P's eigenvalues are F's gradient (the paper's equ
 Hessian (equation 24) gives P's derivative with no division by gaps between eigenvalues.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +12,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.internals.graphs import runs_in_python
 
 # The trapezoid rule on a parabola that opens round the negative axis; the lower half is conjugate.
 _ANGLES = (np.arange(20) + 0.5) * np.pi / 20
@@ -104,8 +103,4 @@ def integrate(symmetric: Floats, up_to_scale: bool = False) -> tuple[Floats, ...
     return *matrices, np.log(precisions).sum(-1), axes, scale[..., None] * found.fourth
 
 
-@numba_funcify.register(SpherePrecision)
-def call_numpy(op: Op, node: Apply, **_: Any) -> Any:
-    """Run an Op from Numba. Its batched NumPy is as fast, so PyTensor's warning would mislead."""
-    with warnings.catch_warnings(action="ignore"):
-        return generate_fallback_impl(op, node)
+runs_in_python(SpherePrecision)

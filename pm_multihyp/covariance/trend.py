@@ -7,14 +7,13 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.data.intake import Observations
+from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_observations
-from pm_multihyp.fitting.options import Options
-from pm_multihyp.fitting.result import Fit
 from pm_multihyp.inference.climb import climb
-from pm_multihyp.model.intake import Observations
-from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.model.options import Options
 
-_NORMAL = Options("evidence", "auto", "auto", SplinePrior(), None, None, 1, None)
+_NORMAL = Options("evidence")
 _WILD_SHARE = 0.03
 # The local covariance is gauged in at most so many stretches of x, each with enough points.
 _MOST_STRETCHES, _POINTS_A_COLUMN = 8, 15

@@ -1,25 +1,30 @@
 """`covariance.fit`: from x and vectors y to a covariance that varies along x."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import check_choice, check_count
-from pm_multihyp.covariance.model import COEFFICIENTS, build_model
+from pm_multihyp.covariance.model import COEFFICIENTS, LOG_SCALE_PRIOR
+from pm_multihyp.covariance.record import CovarianceRecord, Vectors
 from pm_multihyp.covariance.representation import MAX_SIZE
 from pm_multihyp.covariance.result import DRAWS, CovarianceFit
-from pm_multihyp.covariance.trend import find_trend, typical_size
-from pm_multihyp.fitting import small
+from pm_multihyp.covariance.trend import find_trend
+from pm_multihyp.data.columns import as_floats
+from pm_multihyp.data.intake import Observations, line_up, read
+from pm_multihyp.data.tables import read_columns
+from pm_multihyp.fitting.running import Clock
+from pm_multihyp.inference.chains import sample_until_converged
 from pm_multihyp.inference.density import Density
-from pm_multihyp.inference.evidence import maximize_evidence
+from pm_multihyp.inference.estimate import plug_in
 from pm_multihyp.inference.laplace import Normal
-from pm_multihyp.model.columns import as_floats
-from pm_multihyp.model.intake import Observations, line_up, read
-from pm_multihyp.model.tables import read_columns
-from pm_multihyp.threads import one_thread
+from pm_multihyp.inference.sampling import DENSE, Sampling
+from pm_multihyp.inference.search import Guide, Mode, find_modes
 
 MAX_POINTS = 100_000
 # How far from the mode, in sds, the skewness is measured.
@@ -78,35 +83,37 @@ def fit(
     """
     check_choice("method", method, ("nuts", "evidence"))
     check_count("basis_size", basis_size, 4, 64)
-    small.check_sampling(draws, chains)
+    sampling, clock = Sampling(draws=draws, chains=chains), Clock()
     observations, names, values = _read(x, y, data)
     heavy_tails = not _is_lumpy(values)
     trend = find_trend(observations, values, heavy_tails, progressbar)
     if trend.absorbed > _MOST_ABSORBED:
         warnings.warn(_WANDERING, stacklevel=2)
-    position = observations.x[observations.rows] / observations.x.max()
-    sds = typical_size(trend.residuals) if heavy_tails else trend.residuals.std(axis=0)
-    model = build_model(
-        names, position, trend.residuals / sds, trend.shapes, basis_size, heavy_tails
-    )
-    search: dict[str, Any] = {"integrate": COEFFICIENTS, "starts": 1, "start": {"log_scale": -0.5}}
-    with one_thread():
-        best = maximize_evidence(model, progressbar=progressbar, **search)
-        density, faults = Density.of(model, best.point), list[str]()
-        normal = Normal.at_mode(density, free := density.entries_of(COEFFICIENTS))
+    vectors = Vectors(observations, names, trend, heavy_tails, basis_size)
+    with clock.running(progressbar) as report:
+        density, rng = (
+            Density.of(vectors.model(), {"log_scale": -0.5}),
+            np.random.default_rng(random_seed),
+        )
+        [mode] = find_modes(density, [density.start], Guide(integrated=COEFFICIENTS))
         if method == "nuts":
-            run = small.sample_about(density, normal, draws, chains, random_seed, progressbar)
-            samples, stats, faults = run
+            estimate = sample_until_converged(mode, sampling, DENSE, rng, report).estimate
         else:
-            normal = _at_mean(normal, density)
-            whites = np.random.default_rng(random_seed).standard_normal((draws or DRAWS, len(free)))
-            flats = np.array([[normal.colour(white * free) for white in whites]])
-            samples, stats = density.describe(flats)[0], xr.Dataset()
-    small.warn_of(faults)
-    trace, converged = small.as_trace(model, samples, stats), best.converged and not faults
-    means = np.full((len(observations.x), len(names)), np.nan)
-    means[observations.rows] = trend.mean
-    return CovarianceFit(method, names, converged, trace, model, means, observations, sds)
+            samples = _draw_coefficients(mode, draws or DRAWS, rng)
+            estimate = replace(plug_in(mode), samples=samples, stats=xr.Dataset())
+    log_evidence = mode.height - stats.norm.logpdf(mode.point["log_scale"], *LOG_SCALE_PRIOR).sum()
+    log_evidence -= len(values) * np.log(vectors.sds).sum()
+    estimate = replace(clock.stamp(estimate), log_evidence=float(log_evidence))
+    result = CovarianceFit(CovarianceRecord(vectors, estimate))
+    result._warn_unless_converged()
+    return result
+
+
+def _draw_coefficients(mode: Mode[Density], draws: int, rng: np.random.Generator) -> Point:
+    """Hold the scales at their mode, and draw the rest from Laplace's approximation."""
+    normal = _at_mean(mode.normal, mode.density)
+    whites = rng.standard_normal((draws, len(mode.coupled))) * mode.coupled
+    return mode.density.describe(np.array([[normal.colour(white) for white in whites]]))[0]
 
 
 def _is_lumpy(y: Floats) -> bool:

@@ -28,23 +28,23 @@ class Decision:
         What to know before acting on it, such as any part of the bounds that was left out.
     """
 
-    problem: Problem
-    points: Floats
+    _problem: Problem
+    _points: Floats
     results: pd.DataFrame
     notes: list[str]
-    method: str
-    y_label: str
-    prob: float
+    _method: str
+    _y_label: str
+    _prob: float
 
     @property
     def inputs(self) -> pd.DataFrame:
         """The inputs of each optimum, best first."""
-        return self.problem.surface.space.table(self.points)
+        return self._problem.surface.space.table(self._points)
 
     @property
     def x(self) -> Any:
         """The best input: one x, or a Series with one value for each named input."""
-        space = self.problem.surface.space
+        space = self._problem.surface.space
         # A row of mixed columns would otherwise turn a whole-number label into a float.
         best = (self.inputs.astype(object) if space.levels else self.inputs).iloc[0].rename("x")
         return best if space.named else best.iloc[0]
@@ -57,7 +57,7 @@ class Decision:
     @property
     def prediction(self) -> pd.Series:
         """The mean, sd, lower and upper of y there."""
-        return self.results.drop(columns="expected_utility").iloc[0].rename(self.y_label)
+        return self.results.drop(columns="expected_utility").iloc[0].rename(self._y_label)
 
     @property
     def optima(self) -> pd.DataFrame:
@@ -69,32 +69,32 @@ class Decision:
 
         What the data do not support is left blank.
         """
-        free = self.problem.box.free
+        free = self._problem.box.free
         figure = plt.figure(figsize=(max(8, 2.6 * len(free)), 5), layout="constrained")
         axes = figure.subplots(2, len(free), sharex="col", sharey="row", squeeze=False)
-        marked = self.points if len(free) == 1 else self.points[:1]
+        marked = self._points if len(free) == 1 else self._points[:1]
         drawn = [self._draw_along(j, marked, *pair) for j, pair in zip(free, axes.T, strict=True)]
         merits = np.concatenate(drawn)
         # One draw can make a utility plunge, which would flatten the rest.
         low, best = np.quantile(merits[np.isfinite(merits)], [0.05, 1], method="lower")
         if low < best:
             axes[1, 0].set_ylim(low - (best - low) / 5, best + (best - low) / 8)
-        axes[1, 0].set_ylabel(self.problem.utility.merit_name)
+        axes[1, 0].set_ylabel(self._problem.utility.merit_name)
         figure.legend(
             *axes[1, 0].get_legend_handles_labels(),
             loc="outside upper right",
             ncols=2,
             frameon=False,
         )
-        axes[0, 0].set_ylabel(drawing.plain(f"{self.y_label}, {100 * self.prob:g}% band"))
+        axes[0, 0].set_ylabel(drawing.plain(f"{self._y_label}, {100 * self._prob:g}% band"))
         return figure
 
     def _draw_along(self, j: int, marked: Floats, top: Axes, bottom: Axes) -> Floats:
         """Draw the panels of the j-th input, and return the merits drawn."""
-        problem, colour = self.problem, drawing.COLOURS[self.method]
+        problem, colour = self._problem, drawing.COLOURS[self._method]
         axis, line = problem.surface.space.axes[j], self._line(j, marked)
         points = np.where(np.arange(marked.shape[1]) == j, line[:, None], marked[0])
-        band, merits = problem.profile(points, self.prob)
+        band, merits = problem.profile(points, self._prob)
         if isinstance(axis, Levels):
             x = pd.Series(axis.ranks(line))
             top.vlines(x, band["lower"], band["upper"], color=colour, alpha=0.25, linewidth=8)
@@ -120,18 +120,18 @@ class Decision:
 
     def _line(self, j: int, marked: Floats) -> Floats:
         """Return the values of the j-th input to draw at."""
-        box = self.problem.box
+        box = self._problem.box
         if j in box.levels:
             return box.levels[j]
-        detail = self.problem.surface.landmarks(box)[:, j]
+        detail = self._problem.surface.landmarks(box)[:, j]
         return np.union1d(
             np.linspace(box.ends[0, j], box.ends[1, j], 400), np.append(detail, marked[:, j])
         )
 
     @property
     def _summary(self) -> Summary:
-        utility = type(self.problem.utility).__name__
-        title = f"The best inputs for {self.y_label}, under the utility {utility}"
+        utility = type(self._problem.utility).__name__
+        title = f"The best inputs for {self._y_label}, under the utility {utility}"
         return Summary(title, {}, self.optima, self.notes)
 
     def __repr__(self) -> str:

@@ -51,7 +51,7 @@ class Utility(ABC):
 
         ``pred_noise`` takes y as a new measurement, not as the curve.
         """
-        surface, points = fit.surface, fit.surface.space.read(x)
+        surface, points = fit._surface, fit._surface.space.read(x)
         belief = surface.belief(surface.curve(points), points, self.outcome(pred_noise))
         return self.net(belief, surface.space, points)
 
@@ -60,7 +60,7 @@ class Utility(ABC):
 
         A category has no slope, so its column is zero.
         """
-        surface, outcome = fit.surface, self.outcome(pred_noise)
+        surface, outcome = fit._surface, self.outcome(pred_noise)
 
         def net(curve: Mixture, points: Floats) -> Floats:
             return self.net(surface.belief(curve, points, outcome), surface.space, points)

@@ -127,7 +127,7 @@ def _lowest_if_nan(merits: Floats) -> Floats:
 
 def surface_of(fit: Any) -> Surface:
     """Return a fit's surface, and refuse anything else."""
-    if not hasattr(type(fit), "surface"):
+    if not hasattr(type(fit), "_surface"):
         raise ValueError(f"fit is a {type(fit).__name__}. Pass the result of mh.fit or mh.fit_gp.")
-    surface: Surface = fit.surface
+    surface: Surface = fit._surface
     return surface

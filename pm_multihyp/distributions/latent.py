@@ -15,11 +15,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.logprob.abstract import _logprob
-from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 
-from pm_multihyp.distributions.ops import SplineEvidence, SplineSolve
+from pm_multihyp.distributions.ops import EvidenceInPython, SplineEvidence, SplineSolve
 from pm_multihyp.distributions.variables import normal_logp, unbatched_inputs
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
@@ -99,46 +97,29 @@ def _unshifted(op: Any, variable: Any, rng: Any, size: Any, *chain: Any) -> Tens
     return pt.zeros((_count_shifts(chain),))
 
 
-class LaplaceEvidence(Op):
-    """`Observed.laplace`: the log evidence, followed by its gradients.
+def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
+    """Add a symbolic chain's shifts to the model in context, and return its curve at the data."""
+    arrays = [pt.as_tensor(array) for array in chain[:7]]
+    shifts = (Shifts if chain.continuous else GridShifts)(f"{prefix}shifts", arrays)
+    return shifted_curve(shifts, arrays, chain.continuous)[0]
 
-    It takes a `Chain`'s arrays, then y, the centre, and the family's size, log σ and log tail.
+
+class LaplaceEvidence(EvidenceInPython):
+    """`Observed.laplace`, given a `Chain`'s arrays, y, the centre, size, log σ and log tail.
+
+    The chain's stand-ins only start the search for the mode, so they have no gradient.
     """
 
     __props__ = ("family", "continuous")
-    _DIFFERENTIABLE = (0, 3, 10, 11)
+    differentiable = (0, 3, 10, 11)
 
     def __init__(self, family: str, continuous: bool) -> None:
         self.family, self.continuous = family, continuous
 
-    def make_node(self, *inputs: Any) -> Apply:
-        """Give each gradient its input's type."""
-        tensors = [pt.as_tensor(value) for value in inputs]
-        tensors[4] = tensors[4].astype("int64")
-        return Apply(
-            self, tensors, [pt.dscalar(), *(tensors[i].type() for i in self._DIFFERENTIABLE)]
-        )
-
-    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        """Find the mode."""
+    def evidence(self, *inputs: Any) -> Sequence[Any]:
+        """Return the log evidence, and its gradient for each differentiable input."""
         *arrays, y, centre, size, log_sigma, log_tail = inputs
         family = FAMILIES[self.family](size, np.exp(log_sigma), np.exp(log_tail))
-        chain = Chain._make([*arrays, self.continuous, 0])
+        chain = Chain(*arrays, continuous=self.continuous)  # type: ignore[misc]
         by, by_log_tail = Observed(chain, family, y, centre).laplace()
-        results = by.log_evidence, by.log_alpha, by.end_log_weight, by.log_sigma, by_log_tail
-        for output, result in zip(outputs, results, strict=True):
-            output[0] = np.asarray(result)
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        """Mark the stand-ins, which only start the search, and the data as having no gradient."""
-        return [[i in self._DIFFERENTIABLE] * len(node.outputs) for i in range(len(node.inputs))]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        """Reuse the gradient outputs, and refuse to differentiate those in turn."""
-        results = [DisconnectedType()() for _ in inputs]
-        first_only = all(isinstance(by.type, DisconnectedType) for by in cotangents[1:])
-        for i, by in zip(self._DIFFERENTIABLE, outputs[1:], strict=True):
-            results[i] = cotangents[0] * by if first_only else grad_not_implemented(self, i, by)
-        return results
-
-    L_op = pullback
+        return by.log_evidence, by.log_alpha, by.end_log_weight, by.log_sigma, by_log_tail

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 
 from pm_multihyp.distributions.ops import CACHE_KEY
-from pm_multihyp.kernel import call, coefficients
+from pm_multihyp.internals.graphs import compiles
+from pm_multihyp.internals.jit import call, helper
+from pm_multihyp.kernel import coefficients
 
 
 class Loop(Op):
@@ -60,11 +60,11 @@ whiten = Loop("whiten", (1,))
 expand = Loop("expand", (1,), 1)
 
 
-@register_funcify_default_op_cache_key(Loop)
+@compiles(Loop)
 def _jit_loop(op: Loop, **_: Any) -> tuple[Any, int]:
     loop = getattr(coefficients, op.loop)
 
     def only_output(*inputs: Any) -> Any:
         return loop(*inputs)[0]
 
-    return loop if op.ndims[1:] else numba.njit(only_output, no_cpython_wrapper=True), CACHE_KEY
+    return loop if op.ndims[1:] else helper(only_output), CACHE_KEY

@@ -5,19 +5,28 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import pytensor.tensor as pt
+from numba.extending import register_jitable
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import register_funcify_default_op_cache_key
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
-from pm_multihyp.kernel import ORDERS, SOURCE_DIGEST, call, linked, specialise
+from pm_multihyp.internals.graphs import compiles, runs_in_python
+from pm_multihyp.internals.jit import SOURCE_DIGEST, call, helper, linked
+from pm_multihyp.kernel import ORDERS
+from pm_multihyp.kernel.passes import specialise
 
 _CHAIN = "(c),(c),(p,p),(p),(m),(m),(m)"
 _LOG_ALPHA, _WIDTH, _END_ROWS, _END_LOG_WEIGHT, _NODE, _VALUE, _LOG_SIGMA, _FURTHER = range(8)
+
+
+@register_jitable
+def _plain(arrays: Any) -> Any:
+    """Return the kernel's arrays for one side and no drifts."""
+    cells, width, rows, ends, node, value, log_sigma = arrays[:7]
+    return cells, width, rows, ends, node, value[None, :], log_sigma, ends[:0], rows[:0, :0]
 
 
 class _KernelOp(Op):
@@ -48,7 +57,7 @@ class _KernelOp(Op):
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         """Call the kernel from Python."""
-        function = specialise(self.method, len(inputs[_END_ROWS]), self.continuous)
+        function = specialise(self.method, len(inputs[_END_ROWS]), self.continuous, 0, 1)
         results = self.call(lambda arguments: call(function, *arguments), self.anchor)(*inputs)
         for output, result in zip(outputs, results if outputs[1:] else [results], strict=True):
             output[0] = result
@@ -85,8 +94,8 @@ class SplineEvidence(_KernelOp):
         """Make the log evidence an array."""
 
         def evidence(*arrays: Any) -> Any:
-            log_evidence, by_log_alpha, by_end, by_value, by_log_sigma = kernel((arrays, anchor))
-            return np.array(log_evidence), by_log_alpha, by_end, by_value, by_log_sigma
+            by = kernel((_plain(arrays), anchor))
+            return np.array(by[0]), by[1], by[2], by[3][0], by[4]
 
         return evidence
 
@@ -116,7 +125,7 @@ class SplineDraw(_KernelOp):
         """Pass no shifts."""
 
         def draw(*arrays: Any) -> Any:
-            return kernel((arrays[:7], anchor, arrays[7], arrays[7][:0]))[0]
+            return kernel((_plain(arrays), anchor, arrays[7], arrays[7][:0]))[0]
 
         return draw
 
@@ -142,7 +151,7 @@ class SplineSolve(_KernelOp):
         """Pass no normals."""
 
         def solve(*arrays: Any) -> Any:
-            states, inputs = kernel((arrays[:7], anchor, arrays[7][:0], arrays[7]))
+            states, inputs = kernel((_plain(arrays), anchor, arrays[7][:0], arrays[7]))
             return states[:, 0][arrays[4]], inputs
 
         return solve
@@ -171,14 +180,53 @@ class SplineSolve(_KernelOp):
         }
 
 
+class EvidenceInPython(Op):
+    """A log evidence that NumPy computes, followed by its gradients for the ``differentiable``."""
+
+    __props__: tuple[str, ...] = ()
+    differentiable: tuple[int, ...]
+
+    def evidence(self, *inputs: Any) -> Sequence[Any]:
+        """Return the outputs."""
+        raise NotImplementedError
+
+    def make_node(self, *inputs: Any) -> Apply:
+        """Give each gradient its input's type."""
+        tensors = [pt.as_tensor(value) for value in inputs]
+        tensors[_NODE] = tensors[_NODE].astype("int64")
+        gradients = (tensors[i].type() for i in self.differentiable)
+        return Apply(self, tensors, [pt.dscalar(), *gradients])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+        """Store the outputs as arrays."""
+        for output, result in zip(outputs, self.evidence(*inputs), strict=True):
+            output[0] = np.asarray(result, order="C")
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        """Mark the other inputs as having no gradient."""
+        return [[i in self.differentiable] * len(node.outputs) for i in range(len(node.inputs))]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        """Reuse the gradient outputs, and refuse to differentiate those in turn."""
+        results = [DisconnectedType()() for _ in inputs]
+        first_only = all(isinstance(by.type, DisconnectedType) for by in cotangents[1:])
+        for i, by in zip(self.differentiable, outputs[1:], strict=True):
+            results[i] = cotangents[0] * by if first_only else grad_not_implemented(self, i, by)
+        return results
+
+    L_op = pullback
+
+
+runs_in_python(EvidenceInPython)
+
 # PyTensor's disk cache does not see the kernel's source or this file, so they go into the key.
 CACHE_KEY = int(sha256(SOURCE_DIGEST.encode() + Path(__file__).read_bytes()).hexdigest()[:12], 16)
 
 
-@register_funcify_default_op_cache_key(_KernelOp)
+@compiles(_KernelOp)
 def _jit_kernel(op: _KernelOp, **_: Any) -> tuple[Any, int]:
     first, second, third, fourth = (
-        linked(specialise(op.method, op.order or order, op.continuous)) for order in ORDERS
+        linked(specialise(op.method, op.order or order, op.continuous, 0, 1)) for order in ORDERS
     )
 
     def any_order(arguments: Any) -> Any:
@@ -187,5 +235,4 @@ def _jit_kernel(op: _KernelOp, **_: Any) -> tuple[Any, int]:
             return first(arguments) if order == 1 else second(arguments)
         return third(arguments) if order == 3 else fourth(arguments)
 
-    jit = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    return jit(op.call(jit(any_order), op.anchor)), CACHE_KEY
+    return helper(op.call(helper(any_order), op.anchor)), CACHE_KEY

@@ -18,8 +18,7 @@ from pm_multihyp.stacks import UNCOMPILED, as_datatree, as_native_trace
 
 def recover(chain: Chain, mean: Floats, rng: np.random.Generator) -> tuple[Floats, ...]:
     """Draw the chain's curve, and then `Replicates` of its values plus the ``mean``."""
-    states = chain.draw(rng.standard_normal((len(chain.width) + 1, len(chain.end_rows))))
-    curve, family = states[chain.node, 0], Gaussian(sigma=np.exp(chain.log_sigma))
+    curve, family = chain.sample(rng)[1], Gaussian(sigma=np.exp(chain.log_sigma))
     return curve, *replicate(family, chain.value + mean, curve + mean, HeldOut.of(chain, mean), rng)
 
 

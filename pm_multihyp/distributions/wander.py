@@ -5,14 +5,18 @@ Sampled as they are, they form a funnel where the data say little; sampled by th
 form a thin sheet where the data say much. `Preconditioner` avoids both, coefficient by coefficient.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.shape_utils import convert_shape
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.transforms import Transform
+from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions import loops
@@ -39,22 +43,75 @@ class WanderRV(SymbolicRandomVariable):
 
 
 class Wander(pm.Continuous):
-    """Coefficients, evenly spaced from 0 to 1, that wander about ``level``.
+    """The hyperprior of `fit`: coefficients u that wander about a level, for ``psi @ u``.
 
-    Each strays by about its own ``scale``. They are correlated over exp(log_range).
-    ``precision`` and ``pull`` have one entry a coefficient. They are the stand-in likelihood of
-    the default transform, `Preconditioner`, and do not change the distribution.
+    They are a first-order autoregression, evenly spaced from 0 to 1. `maximize_evidence` integrates
+    them out when it chooses the other variables, so that the scale neither collapses nor inflates.
+
+    Parameters
+    ----------
+    level : tensor_like, scalar
+        Their mean.
+    scale : tensor_like
+        How far each strays: a scalar, which needs ``shape`` or ``dims``, or one a coefficient.
+    log_range : tensor_like, scalar
+        The log of the share of the way from 0 to 1 over which they are correlated.
+
+    Examples
+    --------
+    >>> data = mh.datasets.load("spike")
+    >>> psi = mh.basis.BSplines(30, degree=1)(data.x)
+    >>> with pm.Model():
+    ...     u = mh.Wander("u", pm.Normal("level", -10, 5), pm.LogNormal("scale", 1), -2, shape=30)
+    ...     t = mh.MarginalSpline("t", psi @ u, data.sigma, observed=data.y)
     """
 
     rv_type = WanderRV
     rv_op = WanderRV.rv_op
 
+    def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Any:
+        """Name the hint after the variable, since samplers tell shared variables apart by name."""
+        variable = super().__new__(cls, name, *args, **kwargs)
+        for part, shared in hint_of(variable)._asdict().items():
+            shared.name = f"{variable.name}_{part}"
+        return variable
+
     @classmethod
-    def dist(
-        cls, level: Any, scale: Any, log_range: Any, precision: Any, pull: Any, **kwargs: Any
-    ) -> Any:
+    def dist(cls, level: Any, scale: Any, log_range: Any, **kwargs: Any) -> Any:
         """Create the variable outside a model."""
-        return super().dist([level, scale, log_range, precision, pull], **kwargs)
+        level, scale, log_range = (
+            pt.as_tensor(p).astype("float64") for p in (level, scale, log_range)
+        )
+        shape = convert_shape(kwargs.pop("shape", None))
+        if level.ndim or log_range.ndim or len(shape or tuple(scale.shape)) != 1:
+            raise ValueError(
+                "Wander is one vector. Give it a scalar level and log_range, and either one "
+                "scale a coefficient or shape=."
+            )
+        scale = scale if scale.ndim else pt.full(shape, scale)
+        hint = (pytensor.shared(np.zeros(0)) for _ in Hint._fields)
+        return super().dist([level, scale, log_range, *hint], **kwargs)
+
+
+class Hint(NamedTuple):
+    """A normal guess at the likelihood of a `Wander`, exp Σ (pull u - ½ precision u²).
+
+    It only chooses coordinates, and does not change the distribution. It starts empty.
+    """
+
+    precision: Any
+    pull: Any
+
+
+def hint_of(variable: TensorVariable) -> Hint:
+    """Return the shared variables that hold a `Wander`'s hint."""
+    return Hint._make(variable.owner.inputs[-2:])
+
+
+def set_hint(variable: TensorVariable, hint: Hint) -> None:
+    """Give a `Wander` the coordinates that suit this hint, for any sampler."""
+    for shared, values in zip(hint_of(variable), hint, strict=True):
+        shared.set_value(values)
 
 
 @_logprob.register(WanderRV)
@@ -64,15 +121,15 @@ def _wander_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **
 
 @_support_point.register(WanderRV)
 def _level(op: Any, variable: Any, rng: Any, size: Any, level: Any, *rest: Any) -> TensorVariable:
-    return pt.full_like(rest[-1], level)
+    return pt.full_like(rest[0], level)
 
 
 class Preconditioner(Transform):
-    """Standardise a `Wander` under a stand-in likelihood, exp Σ (pull u - ½ precision u²).
+    """Standardise a `Wander` under its prior times its `Hint`.
 
-    If the stand-in were exact, the transformed values would be standard
-    normal whatever the level, scale and range. This is only a change of variables, so the
-    posterior is exact for any stand-in; zeros give the usual non-centred form. Its log Jacobian
+    If the hint were exact, the transformed values would be standard normal whatever the level,
+    scale and range. This is only a change of variables, so the posterior is exact for any hint; an
+    empty one gives the usual non-centred form. Its log Jacobian
     is the Laplace approximation's log determinant, so a mode in these coordinates has the
     coefficients approximately integrated out.
     """
@@ -87,6 +144,14 @@ class Preconditioner(Transform):
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         """Go from standardised values to coefficients."""
         return value.type.filter_variable(loops.colour(value, *inputs[-5:])[0])
+
+    @staticmethod
+    def find(value: TensorVariable, graph: list[TensorVariable]) -> TensorVariable:
+        """Return the coefficients that `backward` makes of this value in a graph."""
+        nodes = (
+            own.owner for own in ancestors(graph) if own.owner and own.owner.op == loops.colour
+        )
+        return next(node.outputs[0] for node in nodes if node.inputs[0] is value)
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         """Return the log determinant of `backward`, which is triangular."""

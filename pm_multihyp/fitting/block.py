@@ -3,36 +3,38 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.basis import Basis
 from pm_multihyp.checks import check_between, check_choice
+from pm_multihyp.data.intake import Abscissae, read, read_abscissae, read_query
+from pm_multihyp.distributions.latent import declare_curve
 from pm_multihyp.distributions.ops import SplineDraw
-from pm_multihyp.fitting.mode import find_mode
-from pm_multihyp.kernel import ORDERS, Chain
-from pm_multihyp.model.columns import as_series
-from pm_multihyp.model.design import Design
-from pm_multihyp.model.graph import add_curve, add_spline, model_data
-from pm_multihyp.model.intake import read, read_query
+from pm_multihyp.distributions.wander import Hint, hint_of, set_hint
+from pm_multihyp.fitting.starts import best_mode
+from pm_multihyp.kernel import ORDERS
+from pm_multihyp.model.lifting import lifted
+from pm_multihyp.model.nodes import nearest
+from pm_multihyp.model.noise import KnownNoise
 from pm_multihyp.model.pilot import RESOLUTION
-from pm_multihyp.model.planning import Plan
+from pm_multihyp.model.planning import Plan, lay_spline
 from pm_multihyp.model.prior import SplinePrior
-from pm_multihyp.model.stand_in import stand_ins
+from pm_multihyp.model.readings import NormalReadings
+from pm_multihyp.model.spec import Spec
+from pm_multihyp.model.spline import Spline
 from pm_multihyp.precision import double_precision
 from pm_multihyp.results import beliefs
 from pm_multihyp.results.beliefs import Places
-from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.posterior import SampledCurves
 from pm_multihyp.results.query import Query
 from pm_multihyp.stacks import as_datatree
 
-_OF_THE_PRIOR = "order", "nodes", "psi", "noise_psi", "end_scale", "end_span", "spacing"
 _FAR = 15
 
 
@@ -93,34 +95,24 @@ class AdaptiveCurve:
         dims: str | None = None,
     ) -> None:
         check_choice("order", order, ORDERS)
-        pm.modelcontext(None)
+        self._x = along = read_abscissae(x)
+        if share and not along.given_x.equals(share._x.given_x):
+            raise ValueError("share= needs the same x. Give both curves every x, and index values.")
         self._prior: SplinePrior = (
             share._prior if share else SplinePrior(basis=basis, amplitude=amplitude)
         )
-        self._blank = blank = read(x, np.zeros(len(as_series("x", x)[0])), 1.0, None)
-        if blank.left_out:
-            raise ValueError("x has missing values. Drop those rows from the whole model.")
-        if share and not blank.given_x.equals(share._blank.given_x):
-            raise ValueError("share= needs the same x. Give both curves every x, and index values.")
-        design = Plan(blank, self._prior).design().modest()
-        self._design: Design = replace(design, order=share._design.order if share else order)
-        value, log_sigma, coefficients = self._stand_ins(approximate)
+        self._spec: Spec = share._spec if share else _read_exactly(along, self._prior, order)
+        spline, readings = self._spec.spline, self._spec.readings
+        value, log_sigma, hint = self._fit_hint(approximate)
 
-        if share:
-            self._spline: list[Any] = share._spline
-            self._u: TensorVariable = share._u
-            self._hints: dict[str, Any] = share._hints
-            for key, shared in self._hints.items():
-                shared.set_value(shared.get_value() + coefficients[key])
-        else:
-            given = {key: pt.as_tensor(own) for key, own in model_data(self._design).items()}
-            self._hints = {key: pm.Data(f"{name}_{key}", own) for key, own in coefficients.items()}
-            self._spline = add_spline(design.hyperprior, given | self._hints, f"{name}_")
-            self._u = pm.modelcontext(None)[f"{name}_u"]
-        curve = add_curve(
-            [*self._spline, *map(pt.as_tensor, (design.node, value, log_sigma))], True, f"{name}_"
-        )
-        self.values = pm.Deterministic(name, curve[np.argsort(design.rows)], dims=dims)
+        self._stiffness: _Stiffness = share._stiffness if share else _declare(spline, name)
+        if hint is not None:
+            u = self._stiffness.u
+            pairs = zip(hint, (shared.get_value() for shared in hint_of(u)), strict=True)
+            set_hint(u, Hint._make(new + old if len(old) else new for new, old in pairs))
+        chain = spline.layout.chain(self._stiffness.log_alpha, readings.node, value, log_sigma)
+        curve = declare_curve(chain, f"{name}_")
+        self.values = pm.Deterministic(name, curve[np.argsort(readings.rows)], dims=dims)
 
     @double_precision()
     def conditional(self, name: str, x: Any, *, dims: str | None = None) -> TensorVariable:
@@ -128,33 +120,38 @@ class AdaptiveCurve:
 
         Call it after sampling, then ``pm.sample_posterior_predictive(trace, var_names=[name])``.
         """
-        design, (cells, width, rows, ends) = self._design, self._spline
-        query, known = Query(design, read_query(x, self._blank.axis)[1]), self.values[design.rows]
-        exact = np.full(len(design.y), np.log(RESOLUTION * design.amplitude))
-        chain = query.extend(Chain(cells, width, rows, ends, design.node, known, exact, True))
-        normals = pm.Normal(f"{name}_normals", shape=(len(chain.width) + 1, design.order))
+        spec, query = self._spec, Query(self._spec, read_query(x, self._x.axis)[1])
+        known = spec.readings.node, self.values[spec.readings.rows], spec.noise.log_fixed
+        chain = query.extend(spec.spline.layout.chain(self._stiffness.log_alpha, *known))
+        normals = pm.Normal(f"{name}_normals", shape=chain.state_shape)
         states = SplineDraw.apply(*chain[:7], normals, continuous=True, anchor=chain.anchor)
         return pm.Deterministic(name, states[query.place, 0], dims=dims)
 
     def predict(self, trace: Any, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
         """Return x, mean, sd, lower and upper of the curve, from the result of ``pm.sample``."""
         check_between("prob", prob, 0, 1)
-        draws, blank = as_datatree(trace)["posterior"], self._blank
-        latent = draws[self.values.name].to_numpy()[..., self._design.rows]
-        posterior = Posterior(self._design, {"u": draws[self._u.name].to_numpy(), "latent": latent})
-        given, numbers = (blank.given_x, blank.x) if x is None else read_query(x, blank.axis)
+        draws, along = as_datatree(trace)["posterior"], self._x
+        latent = draws[self.values.name].to_numpy()[..., self._spec.readings.rows]
+        samples = {"u": draws[self._stiffness.u.name].to_numpy(), "latent": latent}
+        posterior = SampledCurves(self._spec, samples)
+        given, numbers = (along.given_x, along.x) if x is None else read_query(x, along.axis)
         band = beliefs.in_pieces(
             posterior, Places.at(numbers), lambda some: posterior.mixture(some.x).band(prob)
         )
         return pd.DataFrame({"x": given, **band})
 
-    def _stand_ins(self, hint: Any) -> tuple[Floats, Floats, dict[str, Floats]]:
-        """Fit the hint by ML-II. Where it says nothing, the curve is taken to be about zero."""
-        design, n = self._design, len(self._design.y)
-        value, log_sigma = np.zeros(n), np.full(n, np.log(design.amplitude))
-        coefficients = dict.fromkeys(("precision", "pull"), np.zeros(design.psi.shape[1]))
+    def _fit_hint(self, hint: Any) -> tuple[Floats, Floats, Hint | None]:
+        """Fit it by ML-II. Return a normal stand-in for each value, and a hint for the stiffness.
+
+        Where it says nothing, the curve is taken to be about zero.
+        """
+        spline, readings = self._spec.spline, self._spec.readings
+        value, log_sigma = (
+            np.zeros(len(readings.y)),
+            np.full(len(readings.y), np.log(spline.amplitude)),
+        )
         if hint is None:
-            return value, log_sigma, coefficients
+            return value, log_sigma, None
         if not isinstance(hint, tuple | list) or len(hint) not in (2, 3):
             raise ValueError('approximate must be (family, y), such as ("poisson", counts).')
         family, y, options = hint[0], hint[1], hint[2] if len(hint) == 3 else {}
@@ -163,20 +160,47 @@ class AdaptiveCurve:
                 "approximate's third item must be a dict of exposure, trials or sigma."
             )
         data = read(
-            self._blank.given_x.array, y, data=None, family=family, **{"sigma": None, **options}
+            self._x.given_x.array, y, data=None, family=family, **{"sigma": None, **options}
         )
-        own = Plan(data, self._prior, family).design()
+        own = Plan(data, self._prior, family).spec()
         # The hint's gaps must not move the nodes or the basis.
-        frozen = {name: getattr(design, name) for name in _OF_THE_PRIOR}
-        place = np.argsort(design.rows)[own.rows]
-        mode = find_mode(replace(own, node=design.node[place], **frozen)).refined()
-        chain = mode.design.chain(mode.point)
+        place = np.argsort(readings.rows)[own.readings.rows]
+        own = replace(own, spline=spline, readings=replace(own.readings, node=readings.node[place]))
+        mode = best_mode(own)
+        chain = mode.density.refined(mode.point).spec.chain(mode.point)
         log_sigma += np.log(1e3)
         value[place], log_sigma[place] = chain.value, chain.log_sigma
-        if (away := np.abs(value[place] + own.centre).min() / design.amplitude) > _FAR:
+        if (away := np.abs(value[place]).min() / spline.amplitude) > _FAR:
             message = (
                 f"The hint lies {away:.0f} amplitudes from zero, which the prior does not reach. "
                 "Subtract y's mean from the hint, and add it to values in the likelihood."
             )
-            warnings.warn(message, stacklevel=3)
-        return value, log_sigma, coefficients | stand_ins(mode.design, [mode.point])
+            warnings.warn(message, stacklevel=4)
+        return value, log_sigma, mode.density.adapted_to_point(mode.point, 1.0).hints.get("u")
+
+
+class _Stiffness(NamedTuple):
+    """The variables of a model that curves may share."""
+
+    u: TensorVariable
+    log_alpha: TensorVariable
+
+
+def _declare(spline: Spline, name: str) -> _Stiffness:
+    """Add the spline's hyperparameters to the model in context, under this name."""
+    model, stiffness = pm.modelcontext(None), replace(spline.stiffness, prefix=f"{name}_")
+    model.add_coord(stiffness.dim, length=stiffness.psi.shape[1])
+    symbolic = lifted(replace(spline, stiffness=stiffness), model.name_for(name))
+    symbolic.declare()
+    u = model[f"{name}_u"]
+    return _Stiffness(u, symbolic.log_alpha({f"{name}_u": u}))
+
+
+def _read_exactly(along: Abscissae, prior: SplinePrior, order: int) -> Spec:
+    """Return the model in which the curve is read at each x without noise, but is not yet known."""
+    rows, amplitude = np.argsort(along.x, kind="stable"), prior.amplitude or 1.0
+    x = along.x[rows]
+    spline = replace(lay_spline(prior, along, x, x, 0.0, amplitude), order=order).restrained(x)
+    unknown, exact = np.full(len(x), np.nan), np.full(len(x), np.log(RESOLUTION * amplitude))
+    readings = NormalReadings(rows, nearest(spline.nodes, x), unknown, np.zeros(len(x)), "gaussian")
+    return Spec(spline, KnownNoise(exact), readings)

@@ -1,26 +1,32 @@
 """`fit`: from x and y to a fitted curve."""
 
-import time
-import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
+import joblib
 import numpy as np
-from numba.core.event import install_timer
 
-from pm_multihyp.checks import ConvergenceWarning
-from pm_multihyp.fitting import methods
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.fitting.choice import choose
-from pm_multihyp.fitting.options import DEFAULT_DRAWS, Options
-from pm_multihyp.fitting.result import Fit
+from pm_multihyp.fitting.curve import Fit
+from pm_multihyp.fitting.running import Clock
+from pm_multihyp.inference.chains import sample_until_converged
+from pm_multihyp.inference.estimate import approximate, plug_in
+from pm_multihyp.inference.sampling import Sampling, Settings
 from pm_multihyp.kernel import ORDERS
-from pm_multihyp.model.intake import Observations, read
+from pm_multihyp.model.options import DEFAULT_DRAWS, Options
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
-from pm_multihyp.progress import announce_compiling, progress
+from pm_multihyp.model.spec import Spec
+from pm_multihyp.model.terms import Term
+from pm_multihyp.results.posterior import sampled
 from pm_multihyp.results.record import Record
+from pm_multihyp.results.trace import build_trace, draw_curves
 from pm_multihyp.seeds import generator_for, separate_seeds
-from pm_multihyp.threads import one_thread
 
+_DEFAULT_TUNE = 150
 MAX_STORED = 200_000_000
 
 
@@ -37,6 +43,7 @@ def fit(
     exposure: Any = None,
     trials: Any = None,
     prior: SplinePrior = SplinePrior(),
+    terms: Sequence[Term] = (),
     draws: int | None = None,
     tune: int | None = None,
     chains: int = 4,
@@ -74,6 +81,9 @@ def fit(
         number, one a point, or a column's name.
     prior
         The basis, hyperprior and boundary; see `SplinePrior`.
+    terms
+        Further addends of your own, for Gaussian data; the architecture page shows how to write
+        one. They are integrated out, and all answers are about the curve alone.
     draws, tune, chains, target_accept
         As in ``pm.sample``. By default the chains are made as long as convergence needs, from 1,000
         up to 16,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
@@ -103,11 +113,11 @@ def fit(
     >>> list(ml2.predict([0.3, 0.5]).columns)
     ['x', 'mean', 'sd', 'lower', 'upper']
     """
-    options = Options(method, order, noise, prior, draws, tune, chains, target_accept, family)
+    sampling = Sampling(draws, tune, chains, target_accept)
+    options = Options(method, family, order, noise, prior, tuple(terms), sampling)
     observations = read(x, y, sigma, data, family, exposure=exposure, trials=trials)
     result = fit_observations(observations, options, random_seed, progressbar)
-    if not result.converged:
-        warnings.warn(result.record.verdict, ConvergenceWarning, stacklevel=2)
+    result._warn_unless_converged()
     return result
 
 
@@ -125,7 +135,7 @@ def fit_quietly(
 
     Muting `fit`'s warning instead would change the filters of every thread.
     """
-    checked = Options(**options)
+    checked = Options.of(**options)
     observations = read(x, y, sigma, None, checked.family, exposure=exposure, trials=trials)
     return fit_observations(observations, checked, random_seed, progressbar=False)
 
@@ -134,47 +144,56 @@ def fit_observations(
     observations: Observations, options: Options, random_seed: Any, progressbar: bool
 ) -> Fit:
     """Fit data that have passed the intake."""
-    started, [seed] = time.perf_counter(), separate_seeds(random_seed, 1)
+    clock, [seed] = Clock(), separate_seeds(random_seed, 1)
+    plan = Plan(observations, options.prior, options.family, options.terms)
+    spec = plan.first_spec()
+    _check(observations, options, spec)
+    rng, curves = generator_for(spec.readings.y, seed), None
+    [later_seed] = separate_seeds(rng, 1)
+
+    with clock.running(progressbar) as report:
+        mode = choose(plan, spec, options, report)
+        spec = mode.density.spec
+        if options.method == "nuts":
+
+            def curves_of(samples: Point) -> Floats:
+                return draw_curves(observations, sampled(spec, samples), later_seed)
+
+            estimate, density, curves = sample_until_converged(
+                mode, options.sampling, _usual_settings(spec), rng, report, curves_of
+            )
+            spec = density.spec
+            if spec.readings.is_exact:
+                stats = estimate.stats.rename(log_likelihood="log_evidence")
+                estimate = replace(estimate, stats=stats)
+        elif options.method == "laplace":
+            # The draws do not depend on the data, so a change of units leaves the bands alone.
+            estimate = approximate(mode, options.sampling.draws, np.random.default_rng(seed), rng)
+        else:
+            estimate = plug_in(mode)
+    record = Record(observations, options, spec, clock.stamp(estimate), later_seed)
+    return Fit(record, None if curves is None else build_trace(record, curves))
+
+
+def _check(observations: Observations, options: Options, spec: Spec) -> None:
+    """Refuse options that do not suit these data."""
     if observations.sigma is not None:
         given = "varying" if np.ptp(observations.sigma[observations.rows]) else "constant"
         if options.noise not in ("auto", given):
             raise ValueError(f"noise={options.noise!r}, but sigma gives {given} noise. Drop one.")
-    plan = Plan(observations, options.prior, options.family)
-    design = plan.first_design()
-    rng = generator_for(design.y, seed)
-    sampled = options.method == "nuts" and not design.is_gaussian
-    a_draw = design.psi.shape[1] + sampled * len(design.y) * (ORDERS[-1] + 1)
-    stored = options.chains * (options.draws or DEFAULT_DRAWS) * a_draw
+    samples_curve = options.method == "nuts" and not spec.readings.is_exact
+    a_draw = spec.lengths["basis"] + samples_curve * spec.lengths["point"] * (ORDERS[-1] + 1)
+    stored = options.sampling.chains * (options.sampling.draws or DEFAULT_DRAWS) * a_draw
     if stored > MAX_STORED:
         raise ValueError(
             f"draws × chains × sampled values is {stored:,}, over the limit of {MAX_STORED:,}. "
             "Ask for fewer draws, or use method='laplace'."
         )
-    compiling: list[float] = []
-    with (
-        one_thread(),
-        progress("Fitting", None, progressbar) as report,
-        install_timer("numba:compiler_lock", compiling.append),
-        announce_compiling(report),
-    ):
-        mode = choose(plan, design, options, report)
-        if options.method == "nuts":
-            from pm_multihyp.fitting.sampling import sample  # nutpie takes a second to import.
 
-            outcome = sample(mode, observations, options, rng, report)
-        elif options.method == "laplace":
-            outcome = methods.spread(mode, options, seed)
-        else:
-            outcome = methods.plug_in(mode)
-    record = Record(
-        options.method,
-        observations,
-        outcome.posterior,
-        outcome.stats,
-        outcome.log_evidence,
-        outcome.checks,
-        outcome.faults,
-        seconds=time.perf_counter() - started - sum(compiling),
-        seed=int(rng.integers(2**31)),
-    )
-    return Fit(record, options, outcome.trace)
+
+def _usual_settings(spec: Spec) -> Settings:
+    # Many dimensions keep the steps short by themselves; with few, long steps diverge.
+    accept = float(np.interp(spec.lengths["basis"], [100, 800], [0.93, 0.8]))
+    # On small problems, threads lose more in taking turns at the interpreter than they gain.
+    threaded = spec.lengths["node"] * (spec.spline.order + 2) > 1500
+    return Settings(DEFAULT_DRAWS, _DEFAULT_TUNE, accept, joblib.cpu_count() if threaded else 1)

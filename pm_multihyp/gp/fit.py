@@ -1,24 +1,24 @@
 """`fit_gp`: from a table of inputs and y to a fitted Gaussian process."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-import xarray as xr
 
 from pm_multihyp.checks import check_choice
-from pm_multihyp.fitting import small
+from pm_multihyp.fitting.running import Clock
 from pm_multihyp.gp.inputs import read_table
-from pm_multihyp.gp.model import HYPERPARAMETERS, JITTER, build_model, input_scales
+from pm_multihyp.gp.model import HYPERPARAMETERS, build_model
+from pm_multihyp.gp.record import GPRecord
 from pm_multihyp.gp.result import GPFit
-from pm_multihyp.gp.surface import GaussianSurface
-from pm_multihyp.inference.climb import Summit, climb
+from pm_multihyp.inference.chains import sample_until_converged
 from pm_multihyp.inference.density import Density
-from pm_multihyp.inference.laplace import Normal
-from pm_multihyp.threads import one_thread
+from pm_multihyp.inference.estimate import plug_in
+from pm_multihyp.inference.sampling import DENSE, Sampling
+from pm_multihyp.inference.search import Guide, Mode, find_modes
 
 _SCATTERED_STARTS, _QUIET_LOG_SIGMA = 4, -2.0
-_REACH, _NO_GAIN = 15.0, 0.01
-_MOST_COMPONENTS, _MOST_STORED = 200, 50_000_000
+_REACH, _NO_GAIN = dict.fromkeys(HYPERPARAMETERS, 15.0), 0.01
 
 
 def fit_gp(
@@ -63,34 +63,23 @@ def fit_gp(
     'x1'
     """
     check_choice("method", method, ("nuts", "evidence"))
-    small.check_sampling(draws, chains)
+    sampling, clock = Sampling(draws=draws, chains=chains), Clock()
     space, inputs, y = read_table(x, y, data)
-    values, spread = y.to_numpy(), y.std(ddof=0)
-    model = build_model(space, inputs, values)
-    with one_thread():
-        density = Density.of(model, {})
-        best = _highest(density)
-        samples, likelihood = density.describe(best.position[None, None])
-        log_evidence, stats = likelihood.item(), xr.Dataset()
-        faults = [] if best.converged else ["the climb did not settle"]
+    with clock.running(progressbar) as report:
+        mode = _highest(Density.of(build_model(space, inputs, y.to_numpy()), {}))
         if method == "nuts":
-            density = Density.of(model, {name: at[0, 0] for name, at in samples.items()})
-            normal = Normal.at_mode(density, None)
-            run = small.sample_about(density, normal, draws, chains, random_seed, progressbar)
-            (samples, stats, faults), log_evidence = run, normal.log_integral
-    small.warn_of(faults)
-
-    count = int(np.clip(_MOST_STORED // len(values) ** 2, 5, _MOST_COMPONENTS))
-    flat = (np.exp(np.concatenate(samples[name])) for name in HYPERPARAMETERS)
-    relevance, amplitude, sigma = (each[:: -(-len(each) // count)] for each in flat)
-    rates, sigmas = relevance / input_scales(space, inputs), spread * np.sqrt(sigma**2 + JITTER)
-    surface = GaussianSurface(space, inputs, values, rates, spread * amplitude, sigmas)
-    log_evidence = float(log_evidence - len(values) * np.log(spread))
-    trace = small.as_trace(model, samples, stats)
-    return GPFit(method, str(y.name), not faults, log_evidence, trace, model, surface)
+            rng = np.random.default_rng(random_seed)
+            estimate = sample_until_converged(mode, sampling, DENSE, rng, report).estimate
+        else:
+            estimate = plug_in(mode)
+    in_own_units = estimate.log_evidence - len(y) * float(np.log(y.std(ddof=0)))
+    estimate = replace(clock.stamp(estimate), log_evidence=in_own_units)
+    result = GPFit(GPRecord(space, inputs, y.to_numpy(), str(y.name), estimate))
+    result._warn_unless_converged()
+    return result
 
 
-def _highest(density: Density) -> Summit:
+def _highest(density: Density) -> Mode[Density]:
     """Climb from long and short length scales, and from scattered ones; finish the best."""
     is_relevance = density.entries_of(["log_relevance"])
     is_sigma = density.entries_of(["log_sigma"])
@@ -100,11 +89,11 @@ def _highest(density: Density) -> Summit:
     ]
     scatter = np.random.default_rng(0).standard_normal((_SCATTERED_STARTS, len(is_sigma)))
     # Left free, the noise would swallow a wiggly signal before its inputs were found.
-    for start in np.where(is_sigma, _QUIET_LOG_SIGMA, starts[0] + scatter):
-        starts.append(climb(density, start, reach=_REACH * ~is_sigma, tolerance=0.1).position)
-    summits = [climb(density, start, reach=_REACH, tolerance=0.03) for start in starts]
-    best = max(summits, key=lambda summit: summit.value)
-    end = climb(density, best.position, reach=_REACH, tolerance=1e-4)
+    quiet = np.where(is_sigma, _QUIET_LOG_SIGMA, starts[0] + scatter)
+    held = find_modes(density, quiet, Guide(reach=_REACH | {"log_sigma": 0}, tolerance=0.1))
+    starts += [mode.density.start for mode in held]
+    rough = find_modes(density, starts, Guide(reach=_REACH, tolerance=0.03))[0]
+    [end] = find_modes(density, [rough.density.start], fine := Guide(reach=_REACH, tolerance=1e-4))
     # On exact data, rounding keeps the gradient from vanishing. So a fruitless climb counts too.
-    again = climb(density, end.position, reach=_REACH, tolerance=1e-4)
-    return again._replace(converged=again.converged or again.value - end.value < _NO_GAIN)
+    [again] = find_modes(density, [end.density.start], fine)
+    return replace(again, converged=again.converged or again.height - end.height < _NO_GAIN)

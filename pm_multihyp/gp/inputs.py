@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.model.axis import Axis, tidy
-from pm_multihyp.model.columns import as_floats, look_up
-from pm_multihyp.model.intake import line_up
-from pm_multihyp.model.tables import read_columns
+from pm_multihyp.data.axis import Axis, tidy
+from pm_multihyp.data.columns import as_floats, look_up
+from pm_multihyp.data.intake import line_up
+from pm_multihyp.data.tables import read_columns
 from pm_multihyp.results.levels import Levels
 from pm_multihyp.results.space import Space
 

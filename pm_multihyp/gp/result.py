@@ -1,6 +1,6 @@
 """`GPFit`, the result of `fit_gp`."""
 
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,38 +10,28 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from pm_multihyp.checks import check_between
+from pm_multihyp.fitting.result import Result
+from pm_multihyp.gp.model import build_model
+from pm_multihyp.gp.record import SCHEMA, GPRecord
 from pm_multihyp.gp.surface import GaussianSurface
+from pm_multihyp.inference.traces import as_trace
 from pm_multihyp.results import drawing
-from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.results.surface import in_pieces
 
 
-@dataclass(frozen=True, repr=False)
-class GPFit:
+class GPFit(Result[GPRecord]):
     """A fitted Gaussian process. `best_input` and `next_inputs` take it as they do a spline.
 
-    Attributes
-    ----------
-    log_evidence
-        The log density of y, in its own units: at the optimum for ML-II, and with the
-        hyperparameters integrated out by Laplace's method for NUTS.
-    idata, model
-        The draws, for ArviZ, and the PyMC model. Both have x and y standardised.
+    Its ``model`` and ``idata`` have x and y standardised.
     """
 
-    method: str
-    y_label: str
-    converged: bool
-    log_evidence: float
-    idata: xr.DataTree
-    model: pm.Model
-    _surface: GaussianSurface
+    _kind, _schema = "gp", SCHEMA
 
     @property
-    def surface(self) -> GaussianSurface:
-        """The posterior in the form that decisions use."""
-        return self._surface
+    def y_label(self) -> str:
+        """The name of y in tables and plots."""
+        return self._record.y_label
 
     @property
     def relevance(self) -> pd.DataFrame:
@@ -50,9 +40,9 @@ class GPFit:
         An input that y does not depend on has a relevance near zero. For a category, any two
         levels count as √2 sds apart, as two typical values of a number are.
         """
-        draws = np.exp(self.idata["posterior"]["log_relevance"].to_numpy())
+        draws = np.exp(self._record.estimate.samples["log_relevance"])
         quantiles = np.quantile(draws, [0.5, 0.025, 0.975], axis=(0, 1)).T
-        table = pd.DataFrame(quantiles, self.surface.space.names, ["relevance", "lower", "upper"])
+        table = pd.DataFrame(quantiles, self._surface.space.names, ["relevance", "lower", "upper"])
         return table if self.method == "nuts" else table[["relevance"]]
 
     def predict(
@@ -64,25 +54,13 @@ class GPFit:
         order. It defaults to the inputs of the rows that were fitted. A category takes labels.
         """
         check_between("prob", prob, 0, 1)
-        surface = self.surface
+        surface = self._surface
         points = surface.x if x is None else surface.space.read(x)
         bands = [
             pd.DataFrame(surface.band(surface.curve(some), some, pred_noise, prob))
             for some in in_pieces(points)
         ]
         return pd.concat([surface.space.table(points), pd.concat(bands, ignore_index=True)], axis=1)
-
-    def summary(self) -> Summary:
-        """Return the relevances, with the noise and the evidence."""
-        facts = {
-            "points": f"{len(self.surface.y):,}",
-            "noise σ": f"{self.surface.sigmas.mean():.3g}",
-            "log evidence": f"{self.log_evidence:.1f}",
-        }
-        title = f"{self.y_label} as a Gaussian process, by {METHOD_NAMES[self.method]}"
-        return Summary(
-            title, facts, self.relevance, ["The fit has NOT converged."] * (not self.converged)
-        )
 
     def plot(self) -> Figure:
         """Plot each input's relevance."""
@@ -94,8 +72,19 @@ class GPFit:
         ax.set(xlabel="relevance: the input's sd ÷ its length scale", ylabel="input")
         return figure
 
-    def __repr__(self) -> str:
-        return repr(self.summary())
+    @cached_property
+    def _surface(self) -> GaussianSurface:
+        return self._record.surface()
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    def _describe(self) -> Summary:
+        facts = {
+            "points": f"{len(self._record.y):,}",
+            "noise σ": f"{self._surface.sigmas.mean():.3g}",
+        }
+        return Summary(f"{self.y_label} as a Gaussian process", facts, self.relevance, [])
+
+    def _build_model(self) -> pm.Model:
+        return build_model(self._record.space, self._record.inputs, self._record.y)
+
+    def _build_trace(self) -> xr.DataTree:
+        return as_trace(self.model, self._record.estimate.samples, self._record.estimate.stats)

@@ -1,23 +1,23 @@
 """ML-II for any PyMC model: maximise the evidence over its free variables."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import xarray as xr
-from pytensor.compile import Mode
-from scipy import optimize
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import ConvergenceWarning, check_choice, check_count
-from pm_multihyp.inference.climb import Summit, climb, curvature
 from pm_multihyp.inference.density import Density
+from pm_multihyp.inference.search import Guide, Mode, find_modes
 from pm_multihyp.inference.traces import as_trace
-from pm_multihyp.progress import progress
+from pm_multihyp.progress import Report, progress
 from pm_multihyp.stacks import as_native_trace
 
 _SAME_HEIGHT = 1e-2
@@ -101,6 +101,7 @@ def maximize_evidence(
         Variables whose prior has learned parameters, such as coefficients with a learned scale.
         A joint mode would collapse or inflate that scale. Instead the other variables are chosen
         with these integrated out by Laplace's method, and these are then set to their mode.
+        A `Wander` is always integrated out, and need not be named.
     starts
         How many starts to climb from. Two are the first start and a coarse scan from it; the rest
         are scattered about those.
@@ -136,26 +137,19 @@ def maximize_evidence(
     if not names or model.discrete_value_vars:
         raise ValueError("model needs free variables, all continuous. Sum out any discrete ones.")
 
-    plain = Density.of(model, start or {})
-    transformed = any(model.rvs_to_transforms[model[name]] for name in integrate)
-    under_integral = Density.of(model, start or {}, integrate) if transformed else plain
-    inner = plain.entries_of(integrate)
-
+    density = Density.of(model, start or {})
     # A scan of the other variables would seek the very joint mode that integrating avoids.
-    scanned = _scan(plain, integrate or names)
-    centres = (plain.start, scanned) if start else (scanned, plain.start)
-    rng, summits = np.random.default_rng(random_seed), []
-    with progress("Maximising the evidence", starts, progressbar) as report:
+    scanned = cache(partial(_scan, density, integrate or names))
+    rng = np.random.default_rng(random_seed)
+
+    def scattered(report: Report) -> Iterator[Floats]:
         for turn in range(starts):
-            position = centres[turn % 4 == 1] + (turn > 1) * 3 * rng.standard_normal(len(inner))
-            if integrate:
-                summit = _climb_integrated(under_integral, position, inner)
-                mode = climb(plain, summit.position, reach=np.where(inner, np.inf, 0))
-                summits.append(summit._replace(position=mode.position))
-            else:
-                summits.append(climb(plain, position))
+            centre = density.start if (turn % 4 == 1) != bool(start) else scanned()
+            yield centre + (turn > 1) * 3 * rng.standard_normal(len(centre))
             report(advance=1)
-    return _rank(summits, plain, model)
+
+    with progress("Maximising the evidence", starts, progressbar) as report:
+        return _rank(find_modes(density, scattered(report), Guide(integrated=integrate)), model)
 
 
 def _scan(density: Density, names: Sequence[str]) -> Floats:
@@ -163,7 +157,7 @@ def _scan(density: Density, names: Sequence[str]) -> Floats:
 
     The evidence has plateaus, such as where α is huge, from which no gradient leads away.
     """
-    position = density.start
+    position, names = density.start, [own for own in names if own not in density.program.wandering]
     for name in [*names, *names]:
         trials = [position + shift * density.entries_of([name]) for shift in _SHIFTS]
         with np.errstate(all="ignore"):
@@ -172,60 +166,17 @@ def _scan(density: Density, names: Sequence[str]) -> Floats:
     return position
 
 
-def _climb_integrated(density: Density, start: Floats, inner: Any) -> Summit:
-    """Maximise over the outer coordinates Laplace's approximation to the inner ones' integral."""
-    latest, root = start, np.eye(len(start))[:, inner]
-
-    def integrate(outer: Floats) -> Summit:
-        """Climb where the last curvature is the identity, which takes only a few steps."""
-        nonlocal root
-        base = latest.copy()
-        base[~inner] = outer
-
-        def whitened(white: Floats) -> tuple[float, Floats]:
-            value, gradient = density(base + root @ white)
-            return value, gradient @ root
-
-        mode = climb(whitened, np.zeros(inner.sum()), tolerance=1e-6)
-        if not np.isfinite(mode.value):
-            return mode._replace(position=base)
-        position = base + root @ mode.position
-        eigenvalues, axes = np.linalg.eigh(curvature(density, position, inner))
-        if not eigenvalues[0] > 0:
-            return Summit(position, -np.inf, False)
-        root[inner] = axes / np.sqrt(eigenvalues)
-        occam = np.sum(np.log(2 * np.pi / eigenvalues)) / 2
-        return Summit(position, mode.value + occam, mode.converged)
-
-    if inner.all():
-        return integrate(np.empty(0))
-    best = integrate(start[~inner])
-    latest = best.position
-
-    def loss(outer: Floats) -> float:
-        nonlocal best, latest
-        summit = integrate(outer)
-        if summit.value > best.value:
-            best, latest = summit, summit.position
-        return -summit.value
-
-    result = optimize.minimize(
-        loss, start[~inner], method="COBYQA", options={"final_tr_radius": 1e-3}
-    )
-    return best._replace(converged=best.converged and result.success)
-
-
-def _rank(summits: list[Summit], density: Density, model: pm.Model) -> Optimum:
-    """Group summits of the same height, and describe each group by its highest.
+def _rank(modes: list[Mode[Density]], model: pm.Model) -> Optimum:
+    """Group modes of the same height, and describe each group by its highest.
 
     A climb that stalled on a slope found no optimum, so it is listed only if none got higher.
     """
-    groups: list[list[Summit]] = []
-    for summit in sorted(summits, key=lambda summit: -summit.value):
-        if groups and groups[-1][0].value - summit.value < _SAME_HEIGHT:
-            groups[-1].append(summit)
-        elif np.isfinite(summit.value) and (summit.converged or not groups):
-            groups.append([summit])
+    groups: list[list[Mode[Density]]] = []
+    for mode in modes:
+        if groups and groups[-1][0].height - mode.height < _SAME_HEIGHT:
+            groups[-1].append(mode)
+        elif np.isfinite(mode.height) and (mode.converged or not groups):
+            groups.append([mode])
     if not groups:
         raise ValueError("The log density is not finite at any start. Pass start= a valid point.")
 
@@ -233,16 +184,14 @@ def _rank(summits: list[Summit], density: Density, model: pm.Model) -> Optimum:
         model.free_RVs,
         model.deterministics,
         on_unused_input="ignore",
-        mode=Mode("py", None),
+        mode=pytensor.compile.Mode("py", None),
         allow_input_downcast=True,
     )
-    found = []
-    for (summit, *_), hits in zip(groups, map(len, groups), strict=True):
-        point, log_evidence = density.describe(summit.position)
-        names = (variable.name for variable in model.deterministics)
-        point |= dict(zip(names, derive(*point.values()), strict=True))
+    found, names = [], [variable.name for variable in model.deterministics]
+    for (mode, *_), hits in zip(groups, map(len, groups), strict=True):
+        point = mode.point | dict(zip(names, derive(*mode.point.values()), strict=True))
         trace = as_trace(model, {name: np.asarray(at)[None, None] for name, at in point.items()})
-        found.append((point, float(log_evidence), summit.value, summit.converged, hits, trace))
+        found.append((point, mode.log_likelihood, mode.height, mode.converged, hits, trace))
     best = Optimum(*found[0], tuple(Optimum(*fields) for fields in found[1:]))
     if not best.converged:
         message = "The best climb stopped before its gradient vanished. Try other start= values."

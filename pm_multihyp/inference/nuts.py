@@ -1,30 +1,20 @@
 """NUTS on a `Density`, by nutpie."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import nutpie
 import xarray as xr
-from nutpie.compiled_pyfunc import from_pyfunc
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
+from pm_multihyp.inference.sampling import Settings
 from pm_multihyp.progress import Report
 from pm_multihyp.stacks import as_datatree, watching_draws
 
 # In these coordinates a draw takes 15 or 31 steps. Longer ones are lost in a tail.
 _MAX_DEPTH = 7
-
-
-class Settings(NamedTuple):
-    """The sampler's options, named as in ``pm.sample``."""
-
-    draws: int
-    tune: int
-    target_accept: float
-    cores: int = 1
 
 
 def sample(
@@ -40,6 +30,10 @@ def sample(
     Chains run in the coordinates that make ``normal`` standard. That removes correlations which
     nutpie's diagonal metric cannot.
     """
+    # nutpie takes a second to import, which the other methods need not wait for.
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
     index, root, length = normal.coupled, normal.root, settings.tune + settings.draws
     done, errors = np.zeros(len(starts)), list[Exception]()
 

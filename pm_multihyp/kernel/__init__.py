@@ -1,20 +1,7 @@
 """Linear-time Gaussian computations for the spline, in NumPy and Numba. Knows nothing of PyMC."""
 
-from pm_multihyp.kernel.chain import Chain, Evidence, specialise
-from pm_multihyp.kernel.jit import SOURCE_DIGEST, call, linked
+from pm_multihyp.kernel.chain import Chain, Evidence
 from pm_multihyp.kernel.layout import Boundary, Layout, continuous_layout, grid_layout
-from pm_multihyp.kernel.transition import ORDERS
+from pm_multihyp.kernel.shape import ORDERS
 
-__all__ = [
-    "ORDERS",
-    "SOURCE_DIGEST",
-    "Boundary",
-    "Chain",
-    "Evidence",
-    "Layout",
-    "call",
-    "continuous_layout",
-    "grid_layout",
-    "linked",
-    "specialise",
-]
+__all__ = ["ORDERS", "Boundary", "Chain", "Evidence", "Layout", "continuous_layout", "grid_layout"]

@@ -1,154 +1,214 @@
 """The posterior of one node's state, with mean m and covariance W Δ Wᵀ, and how it moves outward.
 
 A *belief* is packed like a factor: Δ on the diagonal, the unit upper triangular W above it, and
-m in column ``order``. Every variance is a sum of squares, so none can go negative.
+m in one further column for each side. Every variance is a sum of squares, so none can go negative.
 """
 
-from pm_multihyp.kernel.jit import step
-from pm_multihyp.kernel.lanes import Pair, Tile, both, root, scratch
-from pm_multihyp.kernel.transition import SHIFT, VARIANCE
+from pm_multihyp.internals.jit import step
+from pm_multihyp.internals.lanes import Pair, Tile, both, scratch, square_root
+from pm_multihyp.kernel.factor import fill_observation_row
+from pm_multihyp.kernel.shape import Shape, moved_by
+from pm_multihyp.kernel.transition import LOADINGS, SHIFT, VARIANCE
 
 
 @step
-def solve(factor: Tile, belief: Tile, order: int) -> None:
+def solve(factor: Tile, belief: Tile, shape: Shape) -> None:
     """Turn a factor that holds all the data into a belief: Δ = 1/d, W = U⁻¹, m = U⁻¹z."""
-    for i in range(order - 1, -1, -1):
+    for i in range(shape.size - 1, -1, -1):
         belief[i, i] = 1.0 / factor[i, i]
-        for j in range(order + 1):
+        for j in range(shape.width):
             if j > i:
-                entry = factor[i, j] if j == order else 0.0 - factor[i, j]
-                for between in range(order):
+                entry = factor[i, j] if j >= shape.size else 0.0 - factor[i, j]
+                for between in range(shape.size):
                     if i < between < j:
                         entry -= factor[i, between] * belief[between, j]
                 belief[i, j] = entry
 
 
 @step
-def variance_of(belief: Tile, i: int, order: int) -> Pair:
+def _entry(belief: Tile, i: int, j: int) -> Pair:
+    """Return an entry of W, or of a mean."""
+    return belief[i, j] if i < j else both(1.0 if i == j else 0.0)
+
+
+@step
+def _weight(belief: Tile, j: int, shape: Shape) -> Pair:
+    """Return how much a column's square counts in a second moment: Δⱼ, or one for a mean."""
+    return belief[j, j] if j < shape.size else both(1.0)
+
+
+@step
+def variance_of(belief: Tile, i: int, shape: Shape) -> Pair:
     """Return the variance of the state's i-th entry."""
     variance = belief[i, i]
-    for j in range(order):
+    for j in range(shape.size):
         if j > i:
             variance += belief[j, j] * belief[i, j] * belief[i, j]
     return variance
 
 
 @step
-def mean_square(belief: Tile, rows: Tile, k: int, order: int) -> Pair:
-    """Return the expectation of (rows[k]·s)²."""
+def mean_square(belief: Tile, rows: Tile, k: int, shape: Shape) -> Pair:
+    """Return the variance of rows[k]·s plus its squared mean on every side."""
     result = both(0.0)
-    for j in range(order + 1):
-        projection = rows[k, j] if j < order else both(0.0)
-        for i in range(order):
+    for j in range(shape.width):
+        projection = rows[k, j] if j < shape.size else both(0.0)
+        for i in range(shape.size):
             if i < j:
                 projection += rows[k, i] * belief[i, j]
-        result += projection * projection * (belief[j, j] if j < order else both(1.0))
+        result += projection * projection * _weight(belief, j, shape)
     return result
 
 
 @step
-def reach(belief: Tile, cell: Tile, order: int) -> Pair:
+def describe_signal(belief: Tile, stop: Tile, result: Tile, start: int, shape: Shape) -> None:
+    """Write the moments of what a stop's datum sees, the *signal*, from ``result[start]`` on.
+
+    They are its variance, its mean on each side, and for each drift their covariance and the
+    drift's mean on each side.
+    """
+    row, seen = scratch(shape), scratch(shape)
+    fill_observation_row(row, stop, shape)
+    for j in range(shape.width):
+        seen[j] = _entry(belief, 0, j)
+        for i in range(shape.order, shape.size):
+            seen[j] += row[i] * _entry(belief, i, j)
+    for block in range(1 + shape.drifts):
+        first, covariance = start + block * (1 + shape.sides), both(0.0)
+        for j in range(shape.width):
+            own = _entry(belief, shape.order + block - 1, j) if block else seen[j]
+            if j < shape.size:
+                covariance += belief[j, j] * own * seen[j]
+            else:
+                result[first + 1 + j - shape.size] = own
+        result[first] = covariance
+
+
+@step
+def reach(belief: Tile, cell: Tile, shape: Shape) -> Pair:
     """Return the squared size of the terms that add up to the curve at the outer node."""
-    size = cell[VARIANCE, 0] * cell[0, 0] * cell[0, 0]
-    for j in range(order):
-        mean = belief[j, order]
-        size += cell[SHIFT, j] * cell[SHIFT, j] * (mean * mean + belief[j, j])
+    size = cell[VARIANCE, 0] * cell[LOADINGS, 0] * cell[LOADINGS, 0]
+    for j in range(shape.order):
+        square = belief[j, j]
+        for side in range(shape.size, shape.width):
+            square += belief[j, side] * belief[j, side]
+        size += cell[SHIFT, j] * cell[SHIFT, j] * square
     return size
 
 
 @step
-def _shift(matrix: Tile, column: int, last: int, cell: Tile, order: int) -> None:
+def _shift(matrix: Tile, column: int, last: int, cell: Tile, shape: Shape) -> None:
     """Multiply by F a column whose entries after ``last`` are zero."""
-    for i in range(order):
-        for j in range(order):
+    for i in range(shape.order):
+        for j in range(shape.order):
             if i < j <= last:
                 matrix[i, column] += cell[SHIFT, j - i] * matrix[j, column]
+    for i in range(shape.order, shape.size):
+        matrix[i, column] *= cell[SHIFT, i]
 
 
 @step
-def _project(matrix: Tile, column: int, pivots: Tile, k: int, start: Pair, order: int) -> Pair:
+def _project(matrix: Tile, column: int, pivots: Tile, k: int, start: Pair, shape: Shape) -> Pair:
     """Return start - κ·column for the k-th input."""
-    for i in range(order):
+    for i in range(shape.size):
         start -= pivots[k, i] * matrix[i, column]
     return start
 
 
 @step
-def _push(matrix: Tile, column: int, cell: Tile, k: int, amount: Pair, order: int) -> None:
+def _push(matrix: Tile, column: int, cell: Tile, k: int, amount: Pair, shape: Shape) -> None:
     """Add amount Gₖ to a column."""
-    for i in range(order):
-        if i < order - k:
-            matrix[i, column] += cell[k, i] * amount
+    first, last = moved_by(k, shape)
+    for i in range(shape.size):
+        if first <= i < last:
+            matrix[i, column] += cell[LOADINGS + k, i] * amount
 
 
 @step
-def _triangulate(spread: Tile, scales: Tile, belief: Tile, inputs: int, order: int) -> None:
-    """Fold the columns of ``spread`` back into W and Δ by weighted modified Gram-Schmidt."""
-    for i in range(order - 1, -1, -1):
-        weighted, norm = scratch(), both(0.0)
-        for j in range(order + inputs):
-            weighted[j] = scales[j] * spread[i, j]
-            norm += weighted[j] * spread[i, j]
+def _triangulate(root: Tile, scales: Tile, belief: Tile, shape: Shape) -> None:
+    """Fold the columns of ``root`` back into W and Δ by weighted modified Gram-Schmidt."""
+    for i in range(shape.size - 1, -1, -1):
+        weighted, norm = scratch(shape), both(0.0)
+        for j in range(shape.size + shape.inputs):
+            weighted[j] = scales[j] * root[i, j]
+            norm += weighted[j] * root[i, j]
         belief[i, i], inverse = norm, 1.0 / norm
-        for above in range(order):
+        for above in range(shape.size):
             if above < i:
                 overlap = both(0.0)
-                for j in range(order + inputs):
-                    overlap += weighted[j] * spread[above, j]
+                for j in range(shape.size + shape.inputs):
+                    overlap += weighted[j] * root[above, j]
                 overlap *= inverse
                 belief[above, i] = overlap
-                for j in range(order + inputs):
-                    spread[above, j] -= overlap * spread[i, j]
+                for j in range(shape.size + shape.inputs):
+                    root[above, j] -= overlap * root[i, j]
 
 
 @step
-def propagate(belief: Tile, cell: Tile, pivots: Tile, inputs: int, order: int) -> Pair:
-    """Move the belief to the outer node, and return ∂ log evidence / ∂ log α of the cell."""
-    spread, scales, slope = scratch(), scratch(), both(0.0)
-    for j in range(order):
-        scales[j] = belief[j, j]
-        for i in range(order):
-            spread[i, j] = belief[i, j] if i < j else both(1.0 if i == j else 0.0)
-        _shift(spread, j, j, cell, order)
-    _shift(belief, order, order - 1, cell, order)
-    for done in range(inputs):
-        k = inputs - 1 - done
-        variance = cell[VARIANCE, k]
-        residual = _project(belief, order, pivots, k, pivots[k, order], order)
-        _push(belief, order, cell, k, variance * residual, order)
-        surplus = pivots[k, order + 1] - residual * residual
-        for j in range(order + inputs):
-            if j < order + done:
-                residual = _project(spread, j, pivots, k, both(0.0), order)
-                _push(spread, j, cell, k, variance * residual, order)
+def propagate(belief: Tile, cell: Tile, pivots: Tile, slopes: Tile, shape: Shape) -> None:
+    """Move the belief to the outer node, and write the log evidence's slopes for the cell.
+
+    The first is with respect to its log α, and the rest to each drift's carry.
+    """
+    root, scales, inner = scratch(shape), scratch(shape), scratch(shape)
+    for j in range(shape.width):
+        for i in range(shape.size):
+            inner[i, j] = _entry(belief, i, j)
+            if j < shape.size:
+                root[i, j] = inner[i, j]
+        if j < shape.size:
+            scales[j] = belief[j, j]
+            _shift(root, j, j, cell, shape)
+        else:
+            _shift(belief, j, shape.size - 1, cell, shape)
+    by_log_alpha = both(0.0)
+    for done in range(shape.inputs):
+        k = shape.inputs - 1 - done
+        # For a drift, `overlap` is the expected product of its residual with its inner value.
+        variance, entry = cell[VARIANCE, k], moved_by(k, shape)[0]
+        surplus, overlap = pivots[k, shape.width], both(0.0)
+        for j in range(shape.size, shape.width):
+            residual = _project(belief, j, pivots, k, pivots[k, j], shape)
+            _push(belief, j, cell, k, variance * residual, shape)
+            surplus -= residual * residual
+            overlap += residual * inner[entry, j]
+        for j in range(shape.size + shape.inputs):
+            if j < shape.size + done:
+                residual = _project(root, j, pivots, k, both(0.0), shape)
+                _push(root, j, cell, k, variance * residual, shape)
                 surplus -= scales[j] * residual * residual
-        for i in range(order):
-            spread[i, order + done] = cell[k, i]
-        scales[order + done] = variance * pivots[k, order + 2]
-        slope += variance * surplus
-    _triangulate(spread, scales, belief, inputs, order)
-    return 0.5 * slope
+                if j < shape.size:
+                    overlap += scales[j] * residual * inner[entry, j]
+        for i in range(shape.size):
+            root[i, shape.size + done] = cell[LOADINGS + k, i]
+        scales[shape.size + done] = variance * pivots[k, shape.width + 1]
+        if k < shape.spline_inputs:
+            by_log_alpha += variance * surplus
+        else:
+            slopes[1 + k - shape.spline_inputs] = overlap + cell[SHIFT, entry] * surplus
+    slopes[0] = 0.5 * by_log_alpha
+    _triangulate(root, scales, belief, shape)
 
 
 @step
-def draw_state(belief: Tile, normals: Tile, state: Tile, order: int) -> None:
-    """Draw a state from the belief, into the first column of ``state``."""
-    for j in range(order):
-        deviation = root(belief[j, j]) * normals[j]
-        state[j, 0] = belief[j, order] + deviation
-        for i in range(order):
+def draw_state(belief: Tile, normals: Tile, state: Tile, shape: Shape) -> None:
+    """Draw a state from the belief's first side, into the first column of ``state``."""
+    for j in range(shape.size):
+        deviation = square_root(belief[j, j]) * normals[j]
+        state[j, 0] = belief[j, shape.size] + deviation
+        for i in range(shape.size):
             if i < j:
                 state[i, 0] += belief[i, j] * deviation
 
 
 @step
 def draw_next(
-    state: Tile, cell: Tile, pivots: Tile, normals: Tile, drawn: Tile, inputs: int, order: int
+    state: Tile, cell: Tile, pivots: Tile, normals: Tile, drawn: Tile, shape: Shape
 ) -> None:
     """Draw the outer node's state given the inner one's, and the inputs in prior sds."""
-    _shift(state, 0, order - 1, cell, order)
-    for k in range(inputs - 1, -1, -1):
-        sd = root(cell[VARIANCE, k])
-        mean = sd * _project(state, 0, pivots, k, pivots[k, order], order)
-        drawn[k] = mean + root(pivots[k, order + 2]) * normals[k]
-        _push(state, 0, cell, k, sd * drawn[k], order)
+    _shift(state, 0, shape.size - 1, cell, shape)
+    for k in range(shape.inputs - 1, -1, -1):
+        sd = square_root(cell[VARIANCE, k])
+        mean = sd * _project(state, 0, pivots, k, pivots[k, shape.size], shape)
+        drawn[k] = mean + square_root(pivots[k, shape.width + 1]) * normals[k]
+        _push(state, 0, cell, k, sd * drawn[k], shape)

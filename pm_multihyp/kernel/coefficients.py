@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.kernel.jit import compiled, step
+from pm_multihyp.internals.jit import compiled, step
 
 _GATHERED, _PULL, _SHRINK, _VARIANCE, _SD = range(5)
 
@@ -88,13 +88,17 @@ def _condition(
 ) -> tuple[float, Floats]:
     """Gather the likelihood exp Σ (pull u - ½ precision u²) from the last coefficient back.
 
-    Given aₕ₋₁, aₕ then has mean shrink (c aₕ₋₁ + q pull) and variance q shrink.
+    Given aₕ₋₁, aₕ then has mean shrink (c aₕ₋₁ + q pull) and variance q shrink. Empty arrays
+    stand for zeros.
     """
+    if len(precision) not in (0, len(scale)) or len(pull) != len(precision):
+        raise ValueError("The hint must have one entry a coefficient.")
     (carry, variance), work = _steps(scale, log_range), np.empty((5, len(scale)))
     mean, gathered, pulled = level.item(), 0.0, 0.0
     for h in range(len(scale) - 1, -1, -1):
-        gathered += precision[h]
-        pulled += pull[h] - precision[h] * mean
+        if len(precision):
+            gathered += precision[h]
+            pulled += pull[h] - precision[h] * mean
         growth = 1 + variance[h] * gathered
         shrink = 1 / growth
         work[_GATHERED, h], work[_PULL, h], work[_SHRINK, h] = gathered, pulled, shrink
@@ -177,7 +181,7 @@ def colour_adjoint(
         by_log_variance[h] -= (loss + by_gathered * slope**2 * variance * gathered) * gathered
         by_gathered = by_gathered * slope**2 - loss
         by_pulled = by_pulled * slope + by_pull[h]
-        by_level -= by_pulled * precision[h]
+        by_level -= by_pulled * precision[h] if len(precision) else 0.0
     return (by_white, *_steps_adjoint(scale, log_range, by_level, by_carry, by_log_variance))
 
 

@@ -7,53 +7,68 @@ shorter lane starts with empty stops, which change nothing.
 import numpy as np
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.kernel.jit import compiled, reserve
+from pm_multihyp.internals.jit import compiled, step
+from pm_multihyp.internals.memory import reserve
 
+# The first slots of a stop. RATE is the cell's width over its α.
 WEIGHT, TARGET, ANCHOR, WIDTH, RATE = range(5)
 
 
-@compiled
-def pool(
-    node: Integers, value: Floats, log_sigma: Floats, n_nodes: int
-) -> tuple[Floats, Floats, float]:
-    """Pool the observations at each node. A NaN value is a gap.
+@step
+def target_slot(side: int) -> int:
+    """Return the slot of a side's target. Those after the first follow the fixed slots."""
+    return RATE + side if side else TARGET
 
-    Returns each observation's weight 1/σ², each node's total weight and weighted mean, and the
-    part of the log evidence that does not depend on the curve.
+
+@step
+def loading_slot(drift: int, sides: int) -> int:
+    """Return the slot of a drift's loading. The next holds one less its carry across the cell."""
+    return RATE + sides + 2 * drift
+
+
+@compiled
+def gather_ties(
+    node: Integers, values: Floats, log_sigma: Floats, n_nodes: int
+) -> tuple[Floats, Floats, float]:
+    """Combine the observations at each node into one. A NaN in the first side is a gap.
+
+    Returns each observation's weight 1/σ²; each node's total weight, and weighted mean on each
+    side; and the part of the log evidence that does not depend on the signal.
     """
-    weight, pooled = reserve((len(node),)), reserve((n_nodes, 2))
-    weight[:], pooled[:] = 0.0, 0.0
+    weight, tied = reserve((len(node),)), reserve((n_nodes, 1 + len(values)))
+    weight[:], tied[:] = 0.0, 0.0
     deviance, known_log_sigma, known_weight = 0.0, 0.0, 1.0
     for i in range(len(node)):
-        if np.isnan(value[i]):
+        at = node[i]
+        if not 0 <= at < n_nodes:
+            raise ValueError("An observation is at a node that the chain does not have.")
+        if np.isnan(values[0, i]):
             continue
         if log_sigma[i] != known_log_sigma:
             known_log_sigma, known_weight = log_sigma[i], np.exp(-2 * log_sigma[i])
-        weight[i] = known_weight
+        weight[i], before = known_weight, tied[at, WEIGHT]
         deviance += 2 * known_log_sigma + np.log(2 * np.pi)
-        before, mean = pooled[node[i], WEIGHT], pooled[node[i], TARGET]
-        pooled[node[i], WEIGHT] = before + known_weight
-        if before == 0:
-            pooled[node[i], TARGET] = value[i]
-        else:
-            share = known_weight / (before + known_weight)
-            pooled[node[i], TARGET] = mean + share * (value[i] - mean)
-            deviance += before * share * (value[i] - mean) ** 2
-    return weight, pooled, -0.5 * deviance
+        tied[at, WEIGHT] = before + known_weight
+        share = known_weight / (before + known_weight) if before else 1.0
+        for side in range(len(values)):
+            change = values[side, i] - tied[at, TARGET + side]
+            tied[at, TARGET + side] += share * change
+            deviance += before * share * change**2
+    return weight, tied, -0.5 * deviance
 
 
 @compiled
-def median_datum(pooled: Floats, anchor: int) -> tuple[int, int]:
+def median_datum(tied: Floats, anchor: int) -> tuple[int, int]:
     """Return the node where the lanes meet, and the number of nodes with data.
 
     They meet among the data, because moving towards the data from afar loses digits.
     """
     n_observed = 0
-    for node in range(len(pooled)):
-        n_observed += pooled[node, WEIGHT] > 0
+    for node in range(len(tied)):
+        n_observed += tied[node, WEIGHT] > 0
     remaining = n_observed // 2
-    for node in range(len(pooled)):
-        remaining -= pooled[node, WEIGHT] > 0
+    for node in range(len(tied)):
+        remaining -= tied[node, WEIGHT] > 0
         if remaining < 0:
             return node, n_observed
     return anchor, 0
@@ -61,62 +76,83 @@ def median_datum(pooled: Floats, anchor: int) -> tuple[int, int]:
 
 @compiled
 def fold(
-    log_alpha: Floats, width: Floats, pooled: Floats, anchor: int, left_end: int, right_end: int
+    log_alpha: Floats,
+    width: Floats,
+    tied: Floats,
+    anchor: int,
+    left_end: int,
+    right_end: int,
+    slots: int,
 ) -> Floats:
     """Build a route: lane 0 runs right to ``left_end``, and lane 1 left to ``right_end``."""
     last = max(left_end, len(width) - right_end)
-    route = reserve((last + 1, 1, 5, 2))
+    route = reserve((last + 1, 1, slots, 2))
     route[: last - min(left_end, len(width) - right_end) + 1], route[last] = 0.0, 0.0
-    for node in range(len(pooled)):
-        for side in range(2):
-            remaining = node - right_end if side else left_end - node
+    for node in range(len(tied)):
+        for lane in range(2):
+            remaining = node - right_end if lane else left_end - node
             if remaining >= 0:
                 stop = last - remaining
-                route[stop, 0, WEIGHT, side] = pooled[node, WEIGHT]
-                route[stop, 0, TARGET, side] = pooled[node, TARGET]
-                route[stop, 0, ANCHOR, side] = node == anchor
+                route[stop, 0, WEIGHT, lane] = tied[node, WEIGHT]
+                route[stop, 0, TARGET, lane] = tied[node, TARGET]
+                route[stop, 0, ANCHOR, lane] = node == anchor
                 if remaining > 0:
-                    cell = node - side
-                    route[stop, 0, WIDTH, side] = width[cell]
-                    route[stop, 0, RATE, side] = width[cell] * np.exp(-log_alpha[cell])
+                    cell = node - lane
+                    route[stop, 0, WIDTH, lane] = width[cell]
+                    route[stop, 0, RATE, lane] = width[cell] * np.exp(-log_alpha[cell])
     return route
 
 
 @compiled
-def fold_ends(rows: Floats, log_weight: Floats) -> Floats:
-    """Put the boundary's rows, each followed by its weight and a target of zero, in both lanes."""
-    order = len(rows)
-    ends = np.zeros((1, order, order + 2, 2))
-    for i in range(order):
-        for j in range(order + 1):
-            ends[0, i, j] = rows[i, j] if j < order else np.exp(log_weight[i])
-    return ends
+def fold_nodes(rows: Floats, folded: Floats, slot: int, left_end: int, right_end: int) -> None:
+    """Put one row a node, if there are any, at the stops of a route, from this slot on."""
+    for node in range(len(rows)):
+        for lane in range(2):
+            remaining = node - right_end if lane else left_end - node
+            if remaining >= 0:
+                for j in range(rows.shape[1]):
+                    folded[len(folded) - 1 - remaining, 0, slot + j, lane] = rows[node, j]
 
 
 @compiled
-def fold_normals(normals: Floats, middle: int, stops: int) -> Floats:
-    """Put one row a node, if any, at the stops of a route whose lanes meet at ``middle``."""
-    folded = np.zeros((stops if len(normals) else 0, 1, normals.shape[1], 2))
-    for node in range(len(normals)):
-        for side in range(int(node > middle), int(node >= middle) + 1):
-            for j in range(normals.shape[1]):
-                folded[stops - 1 - abs(node - middle), 0, j, side] = normals[node, j]
-    return folded
+def fold_drifts(log_rate: float, route: Floats, slot: int) -> None:
+    """Put one less a drift's carry across each cell in this slot."""
+    rate = np.exp(log_rate)
+    for stop in range(len(route)):
+        for lane in range(2):
+            route[stop, 0, slot, lane] = -np.expm1(-rate * route[stop, 0, WIDTH, lane])
+
+
+@compiled
+def fold_ends(rows: Floats, log_weight: Floats, drifts: int) -> Floats:
+    """Put the prior's rows, each followed by its weight and a target of zero, in both lanes.
+
+    They are the boundary's, and then one for each drift, which is standard normal.
+    """
+    order, size = len(rows), len(rows) + drifts
+    ends = np.zeros((1, size, size + 2, 2))
+    for i in range(order):
+        ends[0, i, size] = np.exp(log_weight[i])
+        for j in range(order):
+            ends[0, i, j] = rows[i, j]
+    for i in range(order, size):
+        ends[0, i, i] = ends[0, i, size] = 1.0
+    return ends
 
 
 @compiled
 def fold_shifts(shifts: Floats, middle: int, route: Floats, ends: Floats) -> Floats:
     """Put each cell's row of shifts, if any, at its stop. The first row sets the ends' targets."""
-    order = shifts.shape[1]
-    folded = np.zeros((len(route) if len(shifts) else 0, 1, order, 2))
+    size = ends.shape[1]
+    folded = np.zeros((len(route) if len(shifts) else 0, 1, size, 2))
     for row in range(len(shifts)):
-        side = int(row > middle)
-        stop = len(route) - 1 - abs(row - 1 + side - middle)
-        for j in range(order):
+        lane = int(row > middle)
+        stop = len(route) - 1 - abs(row - 1 + lane - middle)
+        for j in range(size):
             if row > 0:
-                folded[stop, 0, j, side] = shifts[row, j]
-            elif ends[0, j, order, 0] > 0:
-                ends[0, j, order + 1] = shifts[0, j] / np.sqrt(ends[0, j, order, 0])
+                folded[stop, 0, j, lane] = shifts[row, j]
+            elif ends[0, j, size, 0] > 0:
+                ends[0, j, size + 1] = shifts[0, j] / np.sqrt(ends[0, j, size, 0])
     return folded
 
 
@@ -125,8 +161,8 @@ def unfold(folded: Floats, left_end: int, right_end: int, n_nodes: int) -> Float
     """Return one row a node, from results at stops whose lanes finish at these two nodes."""
     result = reserve((n_nodes, folded.shape[2]))
     for node in range(n_nodes):
-        side = int(node > left_end)
-        stop = len(folded) - 1 - (node - right_end if side else left_end - node)
+        lane = int(node > left_end)
+        stop = len(folded) - 1 - (node - right_end if lane else left_end - node)
         for j in range(folded.shape[2]):
-            result[node, j] = folded[stop, 0, j, side]
+            result[node, j] = folded[stop, 0, j, lane]
     return result

@@ -6,22 +6,23 @@ Across a cell of width h and stiffness α,
 
     F[i, j] = ADVANCE[j - i] h^(j-i),  Gₖ[i] = LOADING[k, i] h^(order-1-i),  Var wₖ = (2k+1) h / α.
 
-The continuous prior has ``order`` inputs; the grid prior has one, and h = 1. A cell of width
-zero changes nothing.
+The continuous prior has ``order`` inputs; the grid prior has one, and h = 1. Each drift adds an
+entry to the state, which F multiplies by the *carry* ρ, and an input of variance 1 - ρ². A cell of
+width zero changes nothing.
 """
 
 from math import factorial
 
 import numpy as np
 
-from pm_multihyp.kernel.jit import step
-from pm_multihyp.kernel.lanes import Pair, Tile, both, pair, root
+from pm_multihyp.internals.jit import step
+from pm_multihyp.internals.lanes import Tile, both, pair, square_root
+from pm_multihyp.kernel.route import RATE, WIDTH, loading_slot
+from pm_multihyp.kernel.shape import MAX_ORDER, Shape, moved_by
 
-MAX_ORDER = 4
-ORDERS = tuple(range(1, MAX_ORDER + 1))
-
-# Rows of a cell's tile, after one row for each Gₖ.
-SHIFT, VARIANCE = MAX_ORDER, MAX_ORDER + 1
+# Rows of a cell's tile: the spline's diagonals of F and then the carries; the inputs' variances;
+# and from there on, one row for each Gₖ.
+SHIFT, VARIANCE, LOADINGS = range(3)
 
 
 def _legendre_loading(k: int, power: int) -> float:
@@ -46,29 +47,29 @@ _LOADING = np.array(
 
 
 @step
-def count_inputs(order: int, continuous: int) -> int:
-    """Return the number of inputs to a cell."""
-    return order if continuous else 1
+def describe_cell(cell: Tile, stop: Tile, shape: Shape) -> None:
+    """Fill ``cell`` with F, the inputs' variances and G, for the cell inward of a stop."""
+    kind, scale = shape.continuous, both(1.0)
+    for k in range(shape.inputs):
+        for i in range(shape.size):
+            cell[LOADINGS + k, i] = both(1.0 if i == moved_by(k, shape)[0] else 0.0)
+    for power in range(shape.order):
+        cell[SHIFT, power] = pair(_ADVANCE[kind, 0, power], _ADVANCE[kind, 1, power]) * scale
+        cell[VARIANCE, power] = stop[RATE] * (2.0 * power + 1.0)
+        for k in range(shape.spline_inputs):
+            loading = pair(_LOADING[kind, 0, k, power], _LOADING[kind, 1, k, power])
+            cell[LOADINGS + k, shape.order - 1 - power] = loading * scale
+        scale *= stop[WIDTH]
+    for drift in range(shape.drifts):
+        lost = stop[loading_slot(drift, shape.sides) + 1]
+        cell[SHIFT, shape.order + drift] = 1.0 - lost
+        cell[VARIANCE, shape.spline_inputs + drift] = lost * (2.0 - lost)
 
 
 @step
-def describe_cell(cell: Tile, width: Pair, rate: Pair, order: int, continuous: int) -> None:
-    """Fill ``cell`` with G, F's diagonals and the inputs' variances. ``rate`` is h / α."""
-    scale = both(1.0)
-    for power in range(order):
-        advance = pair(_ADVANCE[continuous, 0, power], _ADVANCE[continuous, 1, power])
-        cell[SHIFT, power] = advance * scale
-        cell[VARIANCE, power] = rate * (2.0 * power + 1.0)
-        for k in range(order):
-            loading = pair(_LOADING[continuous, 0, k, power], _LOADING[continuous, 1, k, power])
-            cell[k, order - 1 - power] = loading * scale
-        scale *= width
-
-
-@step
-def push_of(cell: Tile, shifts: Tile, push: Tile, inputs: int, order: int) -> None:
+def push_of(cell: Tile, shifts: Tile, push: Tile, shape: Shape) -> None:
     """Fill ``push`` with Σₖ Gₖ wₖ, for inputs of ``shifts`` standard deviations."""
-    for i in range(order):
+    for i in range(shape.size):
         push[i] = both(0.0)
-        for k in range(inputs):
-            push[i] += cell[k, i] * root(cell[VARIANCE, k]) * shifts[k]
+        for k in range(shape.inputs):
+            push[i] += cell[LOADINGS + k, i] * square_root(cell[VARIANCE, k]) * shifts[k]

@@ -141,5 +141,5 @@ class Observed(NamedTuple):
         return states[self.chain.node, 0], inputs
 
     def _marginals(self, chain: Chain) -> tuple[Floats, Floats]:
-        mean, variance, _, _ = chain.moments()
+        mean, variance, *_ = chain.moments()
         return mean[chain.node, 0] + self.centre, np.sqrt(variance[chain.node, 0])

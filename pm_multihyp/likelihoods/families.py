@@ -44,7 +44,7 @@ class Family(ABC):
     support: ClassVar[str] = "a number"
 
     @abstractmethod
-    def observe(self, name: str, f: Any, y: Any) -> None:
+    def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
         """Add the likelihood to the PyMC model in context."""
 
     @abstractmethod
@@ -91,8 +91,8 @@ class Family(ABC):
 class Gaussian(Family):
     """Normal noise of sd ``sigma``."""
 
-    def observe(self, name: str, f: Any, y: Any) -> None:
-        pm.Normal(name, f, self.sigma, observed=y)
+    def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
+        pm.Normal(name, f, self.sigma, observed=y, dims=dims)
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return f + self.sigma * rng.standard_normal(np.shape(f))
@@ -116,8 +116,8 @@ class StudentT(Family):
     # With no least ν, one huge outlier would lower it until the other points were hardly trusted.
     tail_name, least_tail, tail_prior = "excess_nu", 2.0, (0.7, 1.0)
 
-    def observe(self, name: str, f: Any, y: Any) -> None:
-        pm.StudentT(name, nu=self.tail, mu=f, sigma=self.sigma, observed=y)
+    def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
+        pm.StudentT(name, nu=self.tail, mu=f, sigma=self.sigma, observed=y, dims=dims)
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return f + self.sigma * rng.standard_t(self.tail, np.shape(f))
@@ -152,8 +152,8 @@ class Poisson(Family):
 
     link, size_name, support = LOG, "exposure", "a whole number from 0 up"
 
-    def observe(self, name: str, f: Any, y: Any) -> None:
-        pm.Poisson(name, self.size * pm.math.exp(f), observed=y)
+    def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
+        pm.Poisson(name, self.size * pm.math.exp(f), observed=y, dims=dims)
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return rng.poisson(np.minimum(self.mean(f), _LARGEST_MEAN))
@@ -189,8 +189,10 @@ class NegativeBinomial(Poisson):
 
     tail_name, tail_prior = "concentration", (2.5, 2.0)
 
-    def observe(self, name: str, f: Any, y: Any) -> None:
-        pm.NegativeBinomial(name, mu=self.size * pm.math.exp(f), alpha=self.tail, observed=y)
+    def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
+        pm.NegativeBinomial(
+            name, mu=self.size * pm.math.exp(f), alpha=self.tail, observed=y, dims=dims
+        )
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return Poisson(self.size * rng.gamma(self.tail, 1 / self.tail, np.shape(f))).draw(f, rng)
@@ -220,8 +222,8 @@ class Binomial(Family):
 
     link, size_name, support = LOGIT, "trials", "a whole number from 0 to trials"
 
-    def observe(self, name: str, f: Any, y: Any) -> None:
-        pm.Binomial(name, self.size, logit_p=f, observed=y)
+    def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
+        pm.Binomial(name, self.size, logit_p=f, observed=y, dims=dims)
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return rng.binomial(np.asarray(self.size, int), expit(f))
@@ -254,8 +256,8 @@ class Bernoulli(Binomial):
 
     size_name, support = "", "0 or 1"
 
-    def observe(self, name: str, f: Any, y: Any) -> None:
-        pm.Bernoulli(name, logit_p=f, observed=y)
+    def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
+        pm.Bernoulli(name, logit_p=f, observed=y, dims=dims)
 
 
 FAMILIES: dict[str, type[Family]] = {

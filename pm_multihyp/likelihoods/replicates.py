@@ -33,7 +33,7 @@ class HeldOut(NamedTuple):
     @classmethod
     def of(cls, chain: Chain, origin: Floats | float = 0.0) -> "HeldOut":
         """Predict each of a chain's values, which are measured from ``origin``."""
-        _, _, mean, variance = chain.moments()
+        _, _, mean, variance, _ = chain.moments()
         return cls(chain.value + origin, np.exp(2 * chain.log_sigma), mean + origin, variance)
 
 

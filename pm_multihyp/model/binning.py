@@ -118,7 +118,7 @@ def straight_bins(x: Floats, y: Floats, weight: Floats, floor: float | None) -> 
         yardstick = yardstick or Yardstick.of(loss, floor)
         refused = np.convolve(yardstick.refuses(loss, narrow, size // 2), np.ones(3), "same") > 0
         starts_bin[first[refused, None] + np.arange(0, size, max(size >> _MARGIN, 1))] = True
-        starts_bin[first[~narrow, None] + [0, size // 2]] = True
+        starts_bin[first[~narrow, None] + np.array([0, size // 2])] = True
         starts_bin[len(loss) * size :: size // 2] = True
     starts_bin[:: max(size // 2, 1)] = True
     return 2 * np.flatnonzero(starts_bin)

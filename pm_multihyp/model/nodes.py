@@ -3,7 +3,7 @@
 import numpy as np
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.model.columns import MAX_POINTS
+from pm_multihyp.data.columns import MAX_POINTS
 
 
 def continuous_nodes(x: Floats, pooled: Floats, basis_size: int) -> Floats:

@@ -1,4 +1,4 @@
-"""From observations and a prior to a `Design`."""
+"""From observations and a prior to a `Spec`."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,14 +9,19 @@ from scipy import sparse
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.basis import MAX_SIZE, Basis, BSplines
+from pm_multihyp.data.intake import Abscissae, Observations
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model import nodes as placing
-from pm_multihyp.model.design import Design
-from pm_multihyp.model.intake import Observations
+from pm_multihyp.model.field import Field, Hyperprior
+from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoiseModel, NoNoise, VaryingNoise
 from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, without_outliers
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.model.readings import FamilyReadings, NormalReadings, Readings
+from pm_multihyp.model.spec import Spec
+from pm_multihyp.model.spline import Spline
+from pm_multihyp.model.terms import PreparedTerm, Setting, Term
 
 
 @dataclass(frozen=True)
@@ -26,69 +31,60 @@ class Plan:
     observations: Observations
     prior: SplinePrior
     family: str = "gaussian"
+    terms: tuple[Term, ...] = ()
 
-    def first_design(self) -> Design:
-        """Return `design`, pooled if there are many Gaussian data."""
-        many = len(self.rows) > MOST_UNPOOLED and self.family == "gaussian" and not self.prior.grid
-        return self.design(self.sorted.first_edges(self._pilot.floor) if many else None)
+    def first_spec(self) -> Spec:
+        """Return `spec`, pooled if there are many Gaussian data under the plain model."""
+        plain = self.family == "gaussian" and not (self.prior.grid or self.terms)
+        many = plain and len(self.rows) > MOST_UNPOOLED
+        return self.spec(self.sorted.first_edges(self._pilot.floor) if many else None)
 
-    def design(self, edges: Integers | None = None) -> Design:
-        """Return the design of order 2 with constant noise, unless it is known or there is none.
+    def spec(self, edges: Integers | None = None) -> Spec:
+        """Return the model of order 2 with constant noise, unless it is known or there is none.
 
         ``edges`` bounds the bins to pool. They are not used unless they halve the data.
         """
-        prior, (x, y), axis = self.prior, self._xy, self.observations.axis
+        x, y = self._xy
         if edges is None or 4 * len(edges) > len(x):
-            data = Pooled(x, y, self.sorted.fixed_sigma, 0.0, None)
+            data = Pooled(x, y, self.sorted.fixed_sigma, np.zeros(len(x)), None)
         else:
             data = self.sorted.pool(edges)
-        basis = prior.basis or BSplines(int(np.clip(len(x) - 1, 16, 1024)), degree=1)
-        size = basis.size if isinstance(basis, Basis) else 64
-        if prior.grid:
-            nodes = sites = placing.grid_nodes(self.observations.x)
-        else:
-            nodes = placing.continuous_nodes(x, data.x, size)
-            sites = placing.midpoints(nodes)
-        if isinstance(basis, Basis):
-            psi = basis.at((placing.position if prior.grid else placing.cell_position)(sites, x))
-        else:
-            psi = _own_basis(
-                basis(sites + axis.origin * (not axis.unit)), len(sites), prior.hyperprior
-            )
-        wanders = isinstance(basis, Basis) and size > 1
-        noise_basis = BSplines(int(np.clip(len(x) // 10, 4, 24)), degree=1)
-        design = Design(
-            order=2,
-            noise="constant" if self.observations.sigma is None else "known",
-            hyperprior="flat" if not prior.hyperprior else "wander" if wanders else "normal",
-            boundary=prior.boundary,
-            continuous=not prior.grid,
-            nodes=nodes,
-            rows=self.rows,
-            node=placing.nearest(nodes, data.x),
-            y=data.y,
-            psi=psi,
-            noise_psi=noise_basis.at(placing.position(nodes, x)),
-            fixed_sigma=data.fixed_sigma,
-            centre=self._scales[0],
-            amplitude=self._scales[1],
-            pilot=self._pilot.sigma,
-            floor=self._pilot.floor,
-            family=self.family,
-            log_inflation=data.log_inflation,
-            scatter=data.scatter,
+        spline = lay_spline(self.prior, self.observations, x, data.x, *self._scales)
+        setting = Setting(x, spline.nodes, spline.amplitude)
+        return Spec(
+            spline.restrained(x) if self._counts else spline,
+            self._noise(np.log(data.fixed_sigma)),
+            self._readings(data, placing.nearest(spline.nodes, data.x)),
+            tuple(PreparedTerm(term, term.prepare(setting)) for term in self.terms),
         )
+
+    def with_varying_noise(self, spec: Spec) -> Spec:
+        """Return one of this plan's specs with its inferred noise free to vary along x."""
+        x = self._xy[0]
+        basis = BSplines(int(np.clip(len(x) // 10, 4, 24)), degree=1)
+        variation = Field("noise_", basis.at(placing.position(spec.spline.nodes, x)))
+        noise = VaryingNoise(spec.noise.log_fixed, self._pilot.sigma, self._pilot.floor, variation)
+        return replace(spec, noise=noise)
+
+    def _noise(self, log_fixed: Floats) -> NoiseModel:
+        if self._known is None:
+            return ConstantNoise(log_fixed, self._pilot.sigma, self._pilot.floor)
+        return NoNoise(log_fixed) if self._counts else KnownNoise(log_fixed)
+
+    def _readings(self, data: Pooled, node: Integers) -> Readings:
+        if self.family == "gaussian":
+            return NormalReadings(
+                self.rows, node, data.y, data.log_inflation, self.family, data.scatter
+            )
         if self._counts:
             family = FAMILIES[self.family](self._size)
-            guess = family.guess(y)
-            inflation = -np.log(family.weight(y, guess)) / 2
-            counts: dict[str, Any] = {
-                "size": self._size,
-                "stand_in": guess,
-                "log_inflation": inflation,
-            }
-            return replace(design, noise="none", **counts).modest()
-        return design if design.is_gaussian else replace(design, stand_in=self._trusted)
+            guess = family.guess(data.y)
+            log_inflation = -np.log(family.weight(data.y, guess)) / 2
+        else:
+            guess, log_inflation = self._trusted, data.log_inflation
+        return FamilyReadings(
+            self.rows, node, data.y, log_inflation, self.family, self._size, guess
+        )
 
     @cached_property
     def rows(self) -> Integers:
@@ -168,6 +164,28 @@ class Plan:
         padded = np.full(len(x), np.nan)
         padded[pilot.padding] = pilot.sigma
         return Sorted(x, y, padded if self._known is None else self._known)
+
+
+def lay_spline(
+    prior: SplinePrior, along: Abscissae, x: Floats, pooled: Floats, centre: float, amplitude: float
+) -> Spline:
+    """Return the spline of order 2 for data at the sorted x, which ``pooled`` stands for."""
+    basis = prior.basis or BSplines(int(np.clip(len(x) - 1, 16, 1024)), degree=1)
+    size = basis.size if isinstance(basis, Basis) else 64
+    if prior.grid:
+        nodes = sites = placing.grid_nodes(along.x)
+    else:
+        nodes = placing.continuous_nodes(x, pooled, size)
+        sites = placing.midpoints(nodes)
+    hyperprior: Hyperprior = "normal"
+    if isinstance(basis, Basis):
+        psi = basis.at((placing.position if prior.grid else placing.cell_position)(sites, x))
+        hyperprior = "wander" if size > 1 else "normal"
+    else:
+        origin = 0 if along.axis.unit else along.axis.origin
+        psi = _own_basis(basis(sites + origin), len(sites), prior.hyperprior)
+    stiffness = Field("", psi, hyperprior if prior.hyperprior else "flat")
+    return Spline(stiffness, 2, nodes, not prior.grid, prior.boundary, centre, amplitude)
 
 
 def _own_basis(matrix: Any, n_sites: int, with_level: bool) -> sparse.csr_array:

@@ -9,10 +9,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pymc as pm
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.kernel import Chain
 from pm_multihyp.model.binning import straight_bins
+from pm_multihyp.model.lifting import OutsideGraph
 
 MOST_UNPOOLED = 8192
 _PARTS = 4
@@ -27,16 +29,20 @@ class Scatter:
     freedom: Any
     squares: Any
     constant: Any
-    edges: Any = None
+    edges: OutsideGraph[Any] = None
 
-    def log_density(self, log_sigma: Any, library: Any) -> Any:
-        """Return what they add to the log evidence, in NumPy or PyTensor."""
-        misfit = self.squares * library.exp(-2 * log_sigma) / 2
-        return self.constant - library.sum(self.freedom * log_sigma + misfit)
-
-    def slope(self, log_sigma: Floats) -> Floats:
-        """Return its gradient."""
-        return np.asarray(self.squares * np.exp(-2 * log_sigma) - self.freedom)
+    def observe(self, log_sigma: Any) -> None:
+        """Add the squares to the model in context, given log σ of each pooled point."""
+        parameters = log_sigma[: self.freedom.shape[0]], self.freedom, self.constant
+        pm.CustomDist(
+            "scatter",
+            *parameters,
+            logp=_log_density,
+            random=_draw,
+            signature="(m),(m),()->(m)",
+            class_name="Scatter",
+            observed=self.squares,
+        )
 
     def held_out(self, chain: Chain, log_sigma: Floats) -> tuple[Floats, Floats]:
         """Return leave-one-out log densities of the original points, and how many have each.
@@ -44,7 +50,7 @@ class Scatter:
         Leaving out a pooled point would leave out half a bin, which favours other orders. So each
         is spread into three values again, with the mean and scatter of those it stands for.
         """
-        _, _, mean, variance = chain.moments()
+        _, _, mean, variance, _ = chain.moments()
         count, unexplained = self.freedom + 1, np.exp(2 * chain.log_sigma) / variance
         error = (chain.value - mean) * unexplained * np.exp(-chain.log_sigma)
         z = (error + _SPREAD * np.sqrt(self.squares) * np.exp(-log_sigma)) / np.sqrt(count)
@@ -54,13 +60,22 @@ class Scatter:
         return -deviance / 2 - log_sigma, _SHARES * count
 
 
+def _log_density(squares: Any, log_sigma: Any, freedom: Any, constant: Any) -> Any:
+    """Return what the original points' log density has that the pooled points' lacks."""
+    return constant - (freedom * log_sigma + squares * pm.math.exp(-2 * log_sigma) / 2).sum()
+
+
+def _draw(log_sigma: Floats, freedom: Floats, constant: Any, rng: Any, size: Any) -> Any:
+    return np.exp(2 * log_sigma) * 2 * rng.gamma(np.maximum(freedom, 0) / 2)
+
+
 class Pooled(NamedTuple):
     """The points that stand for the data. Each one's noise is σ exp(log_inflation)."""
 
     x: Floats
     y: Floats
     fixed_sigma: Floats
-    log_inflation: Any
+    log_inflation: Floats
     scatter: Scatter | None
 
 

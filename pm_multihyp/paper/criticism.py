@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pm_multihyp.checks import check_count
-from pm_multihyp.fitting.result import Fit
+from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.studies.scores import read_truth
 
 _DRAWS = 4000
@@ -42,7 +42,7 @@ def chi_square(fit: Fit, truth: Any, *, skip: int = 0, random_seed: Any = 0) -> 
     >>> bool(check["sd"] > check["sd_if_independent"])
     True
     """
-    data = fit.record.observations
+    data = fit._record.observations
     check_count("skip", skip, 0, len(data.x) - 1)
     kept, band = np.argsort(data.x)[skip:], fit.predict()
     mean, sd = band["mean"].to_numpy()[kept], band["sd"].to_numpy()[kept]

@@ -15,14 +15,14 @@ from pm_multihyp.basis import Constant, Humps
 from pm_multihyp.checks import check_choice, check_count
 from pm_multihyp.datasets import Signal
 from pm_multihyp.distributions.splines import MarginalSpline
+from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit, fit_quietly
-from pm_multihyp.fitting.options import METHODS
-from pm_multihyp.fitting.result import Fit
+from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.inference.evidence import Optimum, maximize_evidence
+from pm_multihyp.model.options import METHODS
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.precision import double_precision
 from pm_multihyp.results import drawing
-from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
 

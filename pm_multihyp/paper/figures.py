@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pm_multihyp.checks import check_choice
-from pm_multihyp.fitting.result import Fit
+from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.paper.experiments import Key
 from pm_multihyp.results import drawing
 from pm_multihyp.studies.scores import read_truth
@@ -42,9 +42,9 @@ def plot_fits(fits: dict[Key, Fit], truth: Any, model: str = "adaptive") -> Figu
         band = fit.predict()
         x, mean, sd = band["x"], band["mean"], band["sd"]
         if not top.has_data():
-            drawing.draw_data(top, fit.record)
+            drawing.draw_data(top, fit._record)
             top.set_title(f"{model}, order {order}")
-            drawing.label_x(bottom, fit.record.observations.axis)
+            drawing.label_x(bottom, fit._record.observations.axis)
         drawing.draw_band(
             top, x, {"mean": mean, "lower": mean - sd, "upper": mean + sd}, colour, method
         )
@@ -54,7 +54,7 @@ def plot_fits(fits: dict[Key, Fit], truth: Any, model: str = "adaptive") -> Figu
             drawing.draw_band(middle[0], x, fit.stiffness(prob=0.683), colour)
             middle[1].plot(
                 x,
-                np.asarray(fit.record.posterior.design.psi.todense()),
+                np.asarray(fit._record.spec.spline.stiffness.psi.todense()),
                 color="0.45",
                 linewidth=0.7,
             )

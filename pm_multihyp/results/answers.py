@@ -7,11 +7,11 @@ import pandas as pd
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import check_between, check_choice, check_count
+from pm_multihyp.data.intake import line_up, read_query
+from pm_multihyp.data.support import named_size, read_new_size
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY, Link
-from pm_multihyp.model.intake import line_up, read_query
-from pm_multihyp.model.support import named_size, read_new_size
 from pm_multihyp.results import beliefs, features
 from pm_multihyp.results.beliefs import Places
 from pm_multihyp.results.mixture import band_of_draws
@@ -82,9 +82,9 @@ def local(record: Record, name: str, x: Any, prob: float) -> pd.DataFrame:
     """See `Fit.stiffness` and `Fit.noise`."""
     check_between("prob", prob, 0, 1)
     posterior, (given, places) = record.posterior, _places(record, x, {}, False)
-    if name == "sigma" and posterior.design.noise == "none":
+    if name == "sigma" and posterior.spec.noise.name == "none":
         raise ValueError(
-            f"family={posterior.design.family!r} has no σ. For the spread of new data, use "
+            f"family={posterior.spec.readings.family!r} has no σ. For the spread of new data, use "
             "predict(pred_noise=True)."
         )
     values = getattr(posterior, name)
@@ -106,7 +106,7 @@ def peak(record: Record, between: Any, prob: float, lowest: bool) -> pd.DataFram
     """See `Fit.peak`."""
     check_between("prob", prob, 0, 1)
     draws = features.peak_draws(record.posterior, *_interval(record, between), -1 if lowest else 1)
-    height = record.posterior.design.link.inverse(_quantiles(draws[:, 1], prob))
+    height = record.spec.link.inverse(_quantiles(draws[:, 1], prob))
     return _position_table(record, draws[:, 0], prob).assign(height=height)
 
 
@@ -114,7 +114,7 @@ def crossing(
     record: Record, level: float, between: Any, direction: str, prob: float
 ) -> pd.DataFrame:
     """See `Fit.crossing`."""
-    link = record.posterior.design.link
+    link = record.spec.link
     check_between("prob", prob, 0, 1)
     check_between("level", level, *link.limits)
     check_choice("direction", direction, ("either", "up", "down"))
@@ -127,7 +127,7 @@ def crossing(
 
 def _interval(record: Record, between: Any) -> tuple[float, float]:
     """Return the ends of a range of x, by default the data's, as numbers."""
-    ends = record.posterior.design.nodes[[0, -1]]
+    ends = record.spec.spline.nodes[[0, -1]]
     if between is not None:
         ends = read_query(between, record.observations.axis, "between")[1]
     if len(ends) != 2 or not ends[0] < ends[1]:
@@ -138,7 +138,7 @@ def _interval(record: Record, between: Any) -> tuple[float, float]:
 def _draw(
     record: Record, places: Places, count: int, derivative: int, noisy: bool, link: Link, seed: Any
 ) -> Floats:
-    posterior, rng = record.posterior, generator_for(record.posterior.design.y, seed)
+    posterior, rng = record.posterior, generator_for(record.spec.readings.y, seed)
     result = np.empty((count, len(places.x)))
     for row, (states, point) in zip(result, posterior.draws(places.x, count, rng), strict=True):
         f = states[:, 0]
@@ -151,9 +151,9 @@ def _draw(
 
 def _places(record: Record, x: Any, sizes: dict[str, Any], noisy: bool) -> tuple[pd.Series, Places]:
     """Return x as given and as places. At the data's own x, new data are like the old."""
-    data, kind = record.observations, FAMILIES[record.posterior.design.family]
+    data, kind = record.observations, FAMILIES[record.spec.readings.family]
     given, numbers = (data.given_x, data.x) if x is None else read_query(x, data.axis)
-    own, size = np.array_equal(numbers, data.x), named_size(record.posterior.design.family, sizes)
+    own, size = np.array_equal(numbers, data.x), named_size(record.spec.readings.family, sizes)
     if not noisy:
         if size is not None:
             raise ValueError(
@@ -182,14 +182,14 @@ def _position_table(record: Record, draws: Floats, prob: float) -> pd.DataFrame:
 
 def _unit(record: Record, power: int, scale: str = "data") -> str:
     """Name the unit of y times x to a power."""
-    axis, y, link = record.observations.axis, record.curve_label, record.posterior.design.link
+    axis, y, link = record.observations.axis, record.curve_label, record.spec.link
     y = f"{link.name}({y})" if scale == "link" and link is not IDENTITY else y
     x = (axis.unit or f"unit of {axis.label}") + (f"^{-power}" if power < -1 else "")
     return y if power == 0 else f"{y} × {x}" if power > 0 else f"{y} per {x}"
 
 
 def _need_continuous(record: Record, what: str) -> None:
-    if not record.posterior.design.continuous:
+    if not record.spec.spline.continuous:
         raise ValueError(f"The grid prior has no {what}. Refit with grid=False.")
 
 
@@ -197,7 +197,7 @@ def _check_quantity(record: Record, derivative: int, pred_noise: bool, scale: st
     """Refuse what does not exist, and return the link to undo."""
     check_count("derivative", derivative, 0, ORDERS[-1] - 1)
     check_choice("scale", scale, ("data", "link"))
-    order, link = record.posterior.design.order, record.posterior.design.link
+    order, link = record.spec.spline.order, record.spec.link
     if derivative:
         _need_continuous(record, "derivatives")
     if derivative >= order:

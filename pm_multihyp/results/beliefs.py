@@ -43,16 +43,18 @@ class Places(NamedTuple):
 
 def of_curve(posterior: Posterior, x: Floats) -> Mixture | Transformed:
     """Return the posterior of the mean of y, for one unit of exposure or one trial."""
-    return posterior.mixture(x).through(posterior.design.link)
+    return posterior.mixture(x).through(posterior.spec.link)
 
 
 def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Family:
     """Return the family of new observations, with one row a point and one column a place."""
+    if posterior.spec.terms:
+        raise ValueError("A new observation would need the terms at its x. Ask about the curve.")
     sigma = np.where(np.isnan(places.sigma), posterior.sigma(places.x, points), places.sigma)
     scalars = {
         name: np.array([[p[name]] for p in points]) for name, at in points[0].items() if not at.ndim
     }
-    return posterior.design.family_at(scalars, places.size, sigma)
+    return posterior.spec.readings.family_at(scalars, places.size, sigma)
 
 
 def of_observation(posterior: Posterior, places: Places, curve: Mixture | None = None) -> Mixture:
@@ -61,8 +63,8 @@ def of_observation(posterior: Posterior, places: Places, curve: Mixture | None =
     ``curve`` is the posterior's mixture at the places, if that is already at hand.
     """
     curve = posterior.mixture(places.x) if curve is None else curve
-    family = family_at(posterior, places, posterior.components)
-    if posterior.design.is_gaussian:
+    family = family_at(posterior, places, posterior.components())
+    if posterior.spec.readings.is_exact:
         return curve._replace(sds=np.hypot(curve.sds, family.sigma))
     rows, drawn = np.arange(_SIMULATED) % len(curve.means), np.empty((len(places.x), _SIMULATED))
     normals = np.random.default_rng(0).standard_normal(_SIMULATED)
@@ -78,9 +80,12 @@ def of_observation(posterior: Posterior, places: Places, curve: Mixture | None =
 
 def log_predictive_density(posterior: Posterior, places: Places, y: Floats) -> Floats:
     """Return the log density of new observations."""
-    if posterior.design.is_gaussian:
+    if posterior.spec.readings.is_exact:
         return of_observation(posterior, places).log_density(y)
-    curve, family = posterior.mixture(places.x), family_at(posterior, places, posterior.components)
+    curve, family = (
+        posterior.mixture(places.x),
+        family_at(posterior, places, posterior.components()),
+    )
     # The likelihood may be too narrow for the curve's nodes, so nodes near y share the integral.
     weight = family.weight(y, guess := family.guess(y))
     variance = 1 / (weight + curve.sds**-2)
@@ -100,8 +105,8 @@ def summarise(posterior: Posterior, places: Places, summary: Callable[[Places], 
     Averaging over draws at each of a great many x would undo the gain of pooling. So the summary
     is found at four x a cell and joined by a cubic, in those cells where a fifth x confirms it.
     """
-    nodes, x = posterior.design.nodes, places.x
-    pooled = posterior.design.scatter is not None and len(posterior.points) > 1
+    nodes, x = posterior.spec.spline.nodes, places.x
+    pooled = posterior.spec.readings.is_pooled and len(posterior.points) > 1
     if not (pooled and len(x) > 8 * len(nodes) and np.isnan(places.sigma).all()):
         return in_pieces(posterior, places, summary)
     cell, width = cell_of(nodes, x), np.diff(nodes)
@@ -124,7 +129,9 @@ def summarise(posterior: Posterior, places: Places, summary: Callable[[Places], 
 
 def in_pieces(posterior: Posterior, places: Places, summary: Callable[[Places], Point]) -> Point:
     """Apply a summary to a few places at a time, so that memory stays bounded."""
-    size = _MAX_VALUES // (len(posterior.points) if posterior.design.is_gaussian else _SIMULATED)
+    size = _MAX_VALUES // (
+        len(posterior.points) if posterior.spec.readings.is_exact else _SIMULATED
+    )
     starts = range(0, max(len(places.x), 1), size)
     pieces = [summary(places.take(slice(start, start + size))) for start in starts]
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}

@@ -19,24 +19,22 @@ def covariance(
     ``sums`` has one row for each of the others and one column a sum. A column of the result is the
     response to pulls at all of its terms at once, so takes one solve however many there are.
     """
-    design, query = posterior.design, Query(posterior.design, np.append(x, others))
+    spec, query = posterior.spec, Query(posterior.spec, np.append(x, others))
     here, there = np.split(query.place, [len(x)])
-    faint, points = np.log(design.amplitude / RESOLUTION**2), posterior.some(_COMPONENTS)
-    within, variance, means = np.zeros((sums.shape[1], len(x))), np.zeros(len(x)), []
-    for point in (held := [posterior.mode] if posterior.mode else points):
-        chain = query.extend(design.chain(point))
-        moments = chain.moments()
-        means.append(moments[0][query.place, 0])
-        variance += moments.variance[here, 0] / len(held)
+    faint, points = np.log(spec.spline.amplitude / RESOLUTION**2), posterior.some(_COMPONENTS)
+    within, variance = np.zeros((sums.shape[1], len(x))), np.zeros(len(x))
+    for point in (held := posterior.components(_COMPONENTS)):
+        chain = query.extend(spec.chain(point))
+        variance += chain.moments().variance[here, 0] / len(held)
         for row, start, stop in zip(within, sums.indptr[:-1], sums.indptr[1:], strict=True):
             pulled = chain._replace(
                 node=np.append(chain.node, there[sums.indices[start:stop]]),
                 value=np.append(0 * chain.value, np.exp(2 * faint) * sums.data[start:stop]),
                 log_sigma=np.append(chain.log_sigma, np.full(stop - start, faint)),
+                columns=np.pad(chain.columns, ((0, stop - start), (0, 0))),
             )
             row += pulled.solve()[0][here, 0] / len(held)
-    if posterior.mode:
-        means = [posterior._shift(point, query)[:, 0] for point in points]
+    means = [posterior.mean_at(point, query) for point in points]
     apart, others_apart = np.hsplit(means - np.mean(means, axis=0), [len(x)])
     between = apart.T @ (others_apart @ sums) / len(means)
     return within.T + between, variance + np.mean(apart**2, axis=0)

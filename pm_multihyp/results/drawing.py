@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.model.axis import Axis
-from pm_multihyp.model.intake import Observations
+from pm_multihyp.data.axis import Axis
+from pm_multihyp.data.intake import Observations
+from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.results.grids import fine_grid, outline
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.query import Query
-from pm_multihyp.results.record import METHOD_NAMES, Record
+from pm_multihyp.results.record import Record
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = {"evidence": "#D55E00", "laplace": "#009E73", "nuts": "#0072B2"}
@@ -61,7 +62,7 @@ def colours_for(methods: Mapping[str, str]) -> dict[str, str]:
 def plot_places(posterior: Posterior, observations: Observations) -> Floats:
     """Return x that show every peak and trough of the curve, and of the width of its band."""
     grid = fine_grid(posterior, observations.x.min(), observations.x.max())
-    mean, variance = posterior.moments(posterior.typical, Query(posterior.design, grid), 0)
+    mean, variance = posterior.moments(posterior.typical, Query(posterior.spec, grid), 0)
     return grid[outline(grid, mean, variance)]
 
 
@@ -81,7 +82,7 @@ def label_x(ax: Axes, axis: Axis) -> None:
 
 def draw_data(ax: Axes, record: Record) -> None:
     """Scatter the data on the curve's scale. Of very many, draw a sample and the extremes."""
-    observations, rows = record.observations, record.posterior.design.rows
+    observations, rows = record.observations, record.spec.readings.rows
     y = observations.y[rows] / (1 if observations.size is None else observations.size[rows])
     if len(rows) > _MOST_MARKERS:
         sample = np.random.default_rng(0).choice(len(rows), _MOST_MARKERS, replace=False)

@@ -27,7 +27,7 @@ def mean_and_sd(posterior: Posterior, x: Floats, derivative: int) -> tuple[Float
 
 def simultaneous_factor(posterior: Posterior, derivative: int, prob: float) -> float:
     """Return k such that the whole curve, over the data's range, stays within mean ± k sd."""
-    grid = fine_grid(posterior, *posterior.design.nodes[[0, -1]])
+    grid = fine_grid(posterior, *posterior.spec.spline.nodes[[0, -1]])
     mean, sd = mean_and_sd(posterior, grid, derivative)
     draws = posterior.draws(grid, DRAWS, np.random.default_rng(0))
     worst = [np.max(np.abs(states[:, derivative] - mean) / sd) for states, _ in draws]
@@ -40,15 +40,13 @@ def integral_draws(posterior: Posterior, low: float, high: float) -> Floats:
     Given the states at a cell's ends, its integral is normal: the mean is Hermite's rule, and the
     variance is that of a bridge. Under a link, Simpson's rule on a fine grid is used instead.
     """
-    design, rng = posterior.design, np.random.default_rng(0)
-    if design.link is not IDENTITY:
+    spec, rng = posterior.spec, np.random.default_rng(0)
+    if spec.link is not IDENTITY:
         grid = fine_grid(posterior, low, high)
         if_halved = np.append(np.column_stack([grid[:-1], midpoints(grid)[1:]]), grid[-1])
-        rates = (
-            design.link.inverse(s[:, 0]) for s, _ in posterior.draws(if_halved, 2 * DRAWS, rng)
-        )
+        rates = (spec.link.inverse(s[:, 0]) for s, _ in posterior.draws(if_halved, 2 * DRAWS, rng))
         return np.array([np.diff(grid) @ (r[:-1:2] + 4 * r[1::2] + r[2::2]) / 6 for r in rates])
-    p, nodes = design.order, design.nodes
+    p, nodes = spec.spline.order, spec.spline.nodes
     grid = np.union1d(nodes[(low < nodes) & (nodes < high)], [low, high])
     width, k = np.diff(grid), np.arange(p)
     rule = [comb(p, j + 1) / (comb(2 * p, j + 1) * factorial(j + 1)) for j in range(p)]
@@ -56,7 +54,7 @@ def integral_draws(posterior: Posterior, low: float, high: float) -> Floats:
     bridge = width ** (2 * p + 1) * factorial(p) ** 2 / (factorial(2 * p) * factorial(2 * p + 1))
     totals = []
     for states, point in posterior.draws(grid, 2 * DRAWS, rng):
-        variance = bridge @ np.exp(-posterior.log_alpha(grid[:-1], [posterior.mode or point])[0])
+        variance = bridge @ np.exp(-posterior.log_alpha(grid[:-1], [posterior.held_at(point)])[0])
         mean = np.sum(weights * (states[:-1] + (-1.0) ** k * states[1:]))
         totals.append(mean + np.sqrt(variance) * rng.standard_normal())
     return np.array(totals)
@@ -68,7 +66,7 @@ def peak_draws(posterior: Posterior, low: float, high: float, sign: float) -> Fl
     for states, _ in posterior.draws(grid, DRAWS, np.random.default_rng(0)):
         top = np.argmax(sign * states[:, 0])
         position = grid[top]
-        if posterior.design.continuous and states.shape[1] > 1:
+        if posterior.spec.spline.continuous and states.shape[1] > 1:
             # Between grid points, the peak is where the slope passes through zero.
             left = top - int(sign * states[top, 1] < 0)
             if 0 <= left < len(grid) - 1 and states[left, 1] * states[left + 1, 1] < 0:

@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pm_multihyp.checks import check_between
+from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.results import drawing
 from pm_multihyp.results.beliefs import of_curve
 from pm_multihyp.results.mixture import band_of_draws
-from pm_multihyp.results.record import METHOD_NAMES, Record
+from pm_multihyp.results.record import Record
 
 _MOST_FUNCTIONS = 33
 
@@ -20,17 +21,18 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
     check_between("prob", prob, 0, 1)
     observations = record.observations
     posterior = record.posterior
-    colour = drawing.COLOURS[record.method]
+    colour = drawing.COLOURS[record.estimate.method]
     places = drawing.plot_places(posterior, observations)
     x = drawing.plottable(observations.axis, places)
     locals_: dict[str, Any] = {"log α": posterior.log_alpha}
-    if posterior.design.noise == "varying":
+    if posterior.spec.noise.name == "varying":
         locals_["noise σ"] = posterior.sigma
     axes = [ax] if ax else drawing.panels([3.2, *[1.2] * len(locals_), 0.8])[1]
 
     drawing.draw_data(axes[0], record)
-    label = f"{METHOD_NAMES[record.method]}, {100 * prob:g}% band" + " (not converged)" * bool(
-        record.faults
+    label = (
+        f"{METHOD_NAMES[record.estimate.method]}, {100 * prob:g}% band"
+        + " (not converged)" * bool(record.estimate.faults)
     )
     drawing.draw_band(axes[0], x, of_curve(posterior, places).band(prob), colour, label)
     axes[0].legend(frameon=False)
@@ -45,10 +47,10 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
 
 def _draw_basis(ax: Axes, record: Record) -> None:
     """Draw the basis functions, or every so many of them."""
-    design = record.posterior.design
-    every, sites = -(-design.psi.shape[1] // _MOST_FUNCTIONS), design.sites
+    spec = record.spec
+    every, sites = -(-spec.spline.stiffness.psi.shape[1] // _MOST_FUNCTIONS), spec.spline.sites
     rows = np.unique(np.linspace(0, len(sites) - 1, 5000).astype(int))
-    psi = design.psi[rows][:, ::every].toarray()
+    psi = spec.spline.stiffness.psi[rows][:, ::every].toarray()
     ax.plot(
         drawing.plottable(record.observations.axis, sites[rows]), psi, color="0.45", linewidth=0.7
     )

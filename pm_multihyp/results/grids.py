@@ -20,9 +20,9 @@ def fine_grid(posterior: Posterior, low: float, high: float) -> Floats:
 
     Under the grid prior there is no curve between the nodes.
     """
-    nodes = posterior.design.nodes
+    nodes = posterior.spec.spline.nodes
     inside = nodes[(low <= nodes) & (nodes <= high)]
-    if not posterior.design.continuous:
+    if not posterior.spec.spline.continuous:
         return inside
     coarse = np.union1d(inside, [low, high])
     parts = max(1, _LEAST_POINTS // len(coarse))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.model.columns import as_series
+from pm_multihyp.data.columns import as_series
 
 _MOST_NAMED = 20
 

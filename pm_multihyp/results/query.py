@@ -1,15 +1,17 @@
 """Ask a spline about new x, by adding nodes that carry no data and so change nothing."""
 
+import copy
+
 import numpy as np
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.kernel import Chain
-from pm_multihyp.model.design import Design
 from pm_multihyp.model.nodes import nearest
+from pm_multihyp.model.spec import Spec
 
 
 class Query:
-    """A design's nodes with new x among them.
+    """A spline's nodes with new x among them.
 
     Attributes
     ----------
@@ -17,9 +19,9 @@ class Query:
         The node of each x.
     """
 
-    def __init__(self, design: Design, x: Floats) -> None:
-        old = design.nodes
-        if not design.continuous:
+    def __init__(self, spec: Spec, x: Floats) -> None:
+        old = spec.spline.nodes
+        if not spec.spline.continuous:
             on_grid = old[nearest(old, x)]
             if np.any(np.abs(on_grid - x) > 1e-3 * (old[1] - old[0])):
                 raise ValueError(
@@ -30,16 +32,25 @@ class Query:
         nodes = np.union1d(old, x)
         self.place = np.searchsorted(nodes, x)
         self._moved = np.searchsorted(nodes, old)
-        self._node = self._moved[design.node]
+        self._node = self._moved[spec.readings.node]
         self._cell = cell_of(old, nodes[:-1])
-        self._width = np.diff(nodes) if design.continuous else design.layout.width
+        self._width = np.diff(nodes) if spec.spline.continuous else spec.spline.layout.width
 
     def extend(self, chain: Chain) -> Chain:
-        """Add the new nodes to one of the design's chains. Split cells keep their α."""
-        log_alpha, anchor = chain.log_alpha[self._cell], int(self._moved[0])
+        """Add the new nodes to one of the spec's chains. Split cells keep their α."""
+        log_alpha, anchor, loading = chain.log_alpha[self._cell], int(self._moved[0]), chain.loading
+        if len(loading):
+            loading = np.zeros((len(self._width) + 1, loading.shape[1]))
+            loading[self._moved] = chain.loading
         return chain._replace(
-            log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor
+            log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor, loading=loading
         )
+
+    def with_readings(self) -> "Query":
+        """Return the query that asks about each reading's x too, after its own."""
+        longer = copy.copy(self)
+        longer.place = np.append(self.place, self._node)
+        return longer
 
 
 def cell_of(nodes: Floats, x: Floats) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.kernel import Chain
-from pm_multihyp.results.posterior import Posterior, leverage
+from pm_multihyp.results.posterior import Posterior
 
 _WINDOW = 3000
 _REPLICATES = 100
@@ -18,17 +18,18 @@ _ROUGH = 0.15
 
 def check_residuals(posterior: Posterior) -> list[str]:
     """Return a note for each way in which the noise does not look independent and normal."""
-    chain = _window(posterior.design.chain(posterior.typical))
-    if len(chain.value) < _MIN_POINTS or not posterior.design.is_gaussian:
+    chain = posterior.spec.chain(posterior.typical)
+    chain = _window(chain.given(chain.coefficients().mean) if chain.columns.size else chain)
+    if len(chain.value) < _MIN_POINTS or not posterior.spec.readings.is_exact:
         return []
-    rng, shape = np.random.default_rng(0), (len(chain.width) + 1, len(chain.end_rows))
-    _, _, mean, variance = chain.moments()
+    rng, shape = np.random.default_rng(0), chain.state_shape
+    _, _, mean, variance, leverage = chain.moments()
     sigma, simulated = np.exp(chain.log_sigma), []
     for _ in range(_REPLICATES):
         # Data from a random curve leave the same residuals as pure noise does under a prior whose
         # mean is minus that curve. The curve itself could be so large as to round the noise away.
         noise = sigma * rng.standard_normal(len(sigma))
-        fitted = chain._replace(value=noise).solve(rng.standard_normal(shape))[0][chain.node, 0]
+        fitted = chain.signal_of(chain._replace(value=noise).solve(rng.standard_normal(shape))[0])
         simulated.append(_statistics((noise - fitted) * np.sqrt(variance) / sigma**2))
     found = _statistics((chain.value - mean) / np.sqrt(variance))
     *lags, tails = (found - np.mean(simulated, 0)) / np.std(simulated, 0)
@@ -40,7 +41,7 @@ def check_residuals(posterior: Posterior) -> list[str]:
     )
     if np.max(np.abs(lags)) > _ALARM:
         notes.append("The residuals are autocorrelated." + cure)
-    elif shape[1] == 1 and np.quantile(leverage(chain), 0.4) > _ROUGH:
+    elif len(chain.end_rows) == 1 and np.quantile(leverage, 0.4) > _ROUGH:
         # Strongly correlated noise leaves no trace in the residuals, as the curve absorbs it.
         notes.append(
             "The curve is a random walk nearly everywhere, so the residuals about any smooth "
@@ -66,6 +67,7 @@ def _window(chain: Chain) -> Chain:
         node=node - node[0],
         value=chain.value[kept],
         log_sigma=chain.log_sigma[kept],
+        loading=chain.loading[node[0] : node[-1] + 1],
     )
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_choice
-from pm_multihyp.model.axis import Axis
-from pm_multihyp.model.intake import line_up, read_query
+from pm_multihyp.data.axis import Axis
+from pm_multihyp.data.intake import line_up, read_query
 from pm_multihyp.results.levels import Levels
 
 

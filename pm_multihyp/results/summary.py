@@ -1,17 +1,15 @@
-"""A fit in words and figures, as text and as HTML."""
+"""A result in words and figures, as text and as HTML."""
 
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 
 import numpy as np
 import pandas as pd
 
+from pm_multihyp.arrays import Floats
 from pm_multihyp.results.mixture import band_of_draws
-from pm_multihyp.results.record import METHOD_NAMES, Record
-from pm_multihyp.results.residuals import check_residuals
-
-MAX_PARETO_K = 0.7
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,50 +49,9 @@ def _figure(number: float) -> str:
     )
 
 
-def summarise(record: Record, order_chosen: bool, noise_chosen: bool) -> Summary:
-    """Describe a fit."""
-    observations, posterior = record.observations, record.posterior
-    design, gaps = posterior.design, len(observations.y) - len(observations.rows)
-    points = f"{len(design.rows):,}" + f", and {gaps:,} gaps" * (gaps > 0)
-    points += f"; {observations.left_out:,} rows with no x left out" * (observations.left_out > 0)
-    evidence = "at the optimum" if record.method == "evidence" else "Laplace's approximation"
-    facts = {
-        "points": points,
-        "family": design.family,
-        "order": f"{design.order}" + " (chosen)" * order_chosen,
-        "noise": design.noise + " (chosen)" * (noise_chosen and design.infers_noise),
-        "basis size": f"{design.psi.shape[1]:,}",
-        "effective parameters γ": f"{posterior.effective_parameters:.1f}",
-        "log evidence": f"{record.log_evidence:.1f} ({evidence})",
-    }
-    if design.noise == "none":
-        del facts["noise"]
-    if design.scatter is not None:
-        facts["points"] += f"; pooled into {len(design.y):,}"
-    if observations.axis.unit:
-        facts["unit of time"] = observations.axis.unit
-    notes, checks = [record.verdict], record.checks
-    if record.method == "nuts":
-        facts["sampling"] = (
-            f"R-hat {checks['rhat']:.3f}, smallest ESS {checks['ess']:.0f}, "
-            f"{checks['diverging']:.1%} divergences"
-        )
-    elif record.method == "laplace":
-        facts["Pareto k"] = f"{checks['pareto_k']:.2f}"
-        if not checks["pareto_k"] <= MAX_PARETO_K:
-            notes.append(
-                f"Pareto k is over {MAX_PARETO_K}: the hyperparameters' posterior is far from "
-                "normal, so take the evidence and the widening as rough. method='nuts' is exact."
-            )
-    else:
-        notes.append("These bands leave out the uncertainty of the hyperparameters.")
-
-    scalars = {name: draws.ravel() for name, draws in posterior.samples.items() if draws.ndim == 2}
-    if design.infers_noise:
-        scalars = {"sigma": np.array([posterior.mean_sigma(p) for p in posterior.points])} | scalars
-    table = pd.DataFrame({name: band_of_draws(draws, 0.95) for name, draws in scalars.items()}).T
-    if record.method == "evidence":
-        table = table.filter(["mean"]).rename(columns={"mean": "value"})
-    method = METHOD_NAMES[record.method]
-    title = f"{observations.y_label} against {observations.axis.label}, by {method}"
-    return Summary(title, facts, table, notes + check_residuals(posterior))
+def table_of_scalars(draws: Mapping[str, Floats], method: str) -> pd.DataFrame:
+    """Return the mean, sd and 95% interval of each scalar, or the value that ML-II plugs in."""
+    table = pd.DataFrame({name: band_of_draws(own.ravel(), 0.95) for name, own in draws.items()}).T
+    return (
+        table.filter(["mean"]).rename(columns={"mean": "value"}) if method == "evidence" else table
+    )

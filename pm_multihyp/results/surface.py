@@ -88,7 +88,7 @@ class SplineSurface:
     record: Record
 
     def __post_init__(self) -> None:
-        if not self.record.posterior.design.continuous:
+        if not self.record.spec.spline.continuous:
             raise ValueError(
                 "The grid prior has no curve between its nodes. Refit with grid=False."
             )
@@ -96,14 +96,14 @@ class SplineSurface:
     @property
     def space(self) -> Space:
         """The one input."""
-        ends = self.record.posterior.design.nodes[[0, -1], None]
+        ends = self.record.spec.spline.nodes[[0, -1], None]
         return Space([self.record.observations.axis], ends, named=False)
 
     @property
     def x(self) -> Floats:
         """The nodes that have data."""
-        design = self.record.posterior.design
-        return design.nodes[np.unique(design.node), None]
+        spec = self.record.spec
+        return spec.spline.nodes[np.unique(spec.readings.node), None]
 
     @property
     def ignorance(self) -> float:
@@ -112,7 +112,7 @@ class SplineSurface:
 
     def landmarks(self, box: Box) -> Floats:
         """Return the nodes, with every cell divided, and gaps filled at the average spacing."""
-        edges = np.union1d(self.record.posterior.design.nodes.clip(*box.ends), box.ends)
+        edges = np.union1d(self.record.spec.spline.nodes.clip(*box.ends), box.ends)
         widths = np.diff(edges)
         least = max(2, _LEAST_LANDMARKS // len(widths))
         parts = least + (2 * widths / widths.mean()).astype(int) * (widths > 2 * widths.mean())
@@ -129,10 +129,10 @@ class SplineSurface:
 
     def belief(self, curve: Mixture, points: Floats, outcome: Outcome) -> Belief:
         """Stand for what is not normal by evenly spaced quantiles: a rate, or Student-t noise."""
-        posterior, link = self.record.posterior, self.record.posterior.design.link
+        posterior, link = self.record.posterior, self.record.spec.link
         if outcome is Outcome.CURVE:
             return curve if link is IDENTITY else curve.atoms(link.inverse)
-        family = beliefs.family_at(posterior, Places.at(points[:, 0]), posterior.components)
+        family = beliefs.family_at(posterior, Places.at(points[:, 0]), posterior.components())
         rows, levels = strata(len(curve.means))
         tails = np.resize(family.tail, len(curve.means))[rows, None]
         if link is not IDENTITY:
@@ -140,7 +140,7 @@ class SplineSurface:
             if outcome is Outcome.MEASUREMENT:
                 return count
             return Mixture(count.means, np.sqrt(count.family.variance(count.means)))
-        if posterior.design.is_gaussian or outcome is Outcome.MEASUREMENT_MOMENTS:
+        if posterior.spec.readings.is_exact or outcome is Outcome.MEASUREMENT_MOMENTS:
             return curve._replace(sds=np.sqrt(curve.sds**2 + family.variance(curve.means)))
         noise = family.sigma[rows] * special.stdtrit(tails, levels)
         return Mixture(curve.means[rows] + noise, curve.sds[rows])
@@ -150,7 +150,7 @@ class SplineSurface:
         posterior = self.record.posterior
         if noisy:
             return beliefs.of_observation(posterior, Places.at(points[:, 0]), curve).band(prob)
-        return curve.through(posterior.design.link).band(prob)
+        return curve.through(posterior.spec.link).band(prob)
 
     def slopes(self, point: Floats) -> tuple[Mixture, Floats, Floats]:
         """Take differences, since the posterior is exact at any x."""
@@ -170,7 +170,7 @@ class SplineSurface:
         size = None if data.size is None else np.median(data.size[data.rows])
         places = Places.at(points[:, 0], size=size)
         family, f = beliefs.family_at(posterior, places, [posterior.typical]), 0 * places.x
-        if posterior.design.link is not IDENTITY:
+        if posterior.spec.link is not IDENTITY:
             f = posterior.mixture(places.x).mean
-        expected = places.size * posterior.design.link.inverse(f)
+        expected = places.size * posterior.spec.link.inverse(f)
         return np.ravel(1 / np.maximum(family.weight(expected, f), 1e-100))

@@ -1,4 +1,4 @@
-"""A fit as a DataTree for ArviZ."""
+"""A fitted curve as a DataTree for ArviZ."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,14 @@ import numpy as np
 import xarray as xr
 
 from pm_multihyp.arrays import Floats, Integers, Point
+from pm_multihyp.data.intake import Observations
+from pm_multihyp.inference.estimate import shape_of
 from pm_multihyp.likelihoods.replicates import HeldOut, Replicates, replicate
-from pm_multihyp.model.intake import Observations
-from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.model.noise import InferredNoise
+from pm_multihyp.model.options import DEFAULT_DRAWS
+from pm_multihyp.results.posterior import Linearised, PluggedIn, Posterior, SampledCurves
 from pm_multihyp.results.query import Query
+from pm_multihyp.results.record import Record
 
 # The most values stored for a variable with one entry a draw and an observation.
 MAX_POINTWISE = 10_000_000
@@ -22,66 +26,46 @@ def draw_curves(observations: Observations, posterior: Posterior, seed: int) -> 
 
     Where that would pass `MAX_POINTWISE`, it is drawn at fewer of the data's x.
     """
-    rng, shape = np.random.default_rng(seed), posterior.samples["u"].shape[:2]
-    rows, design = _shown_rows(observations, posterior), posterior.design
-    if "latent" in posterior.samples:
-        return posterior.samples["latent"][..., _places_in(design.rows, rows)]
-    query = Query(design, observations.x[rows])
-    curves = [posterior.draw_states(point, query, rng)[:, 0] for point in _every(posterior)]
-    return np.reshape(curves, (*shape, -1))
+    rng, rows = np.random.default_rng(seed), _shown_rows(observations, posterior)
+    if isinstance(posterior, SampledCurves):
+        return posterior.samples["latent"][..., _places_in(posterior.spec.readings.rows, rows)]
+    query = Query(posterior.spec, observations.x[rows])
+    curves = [posterior.draw(point, query, rng)[0][:, 0] for point in posterior.some()]
+    return np.reshape(curves, (*shape_of(posterior.samples), -1))
 
 
-def build_trace(
-    observations: Observations,
-    posterior: Posterior,
-    stats: xr.Dataset,
-    draws: int,
-    seed: int,
-    curves: Floats | None = None,
-) -> xr.DataTree:
+def build_trace(record: Record, curves: Floats | None = None) -> xr.DataTree:
     """Add the curve, replicates and pointwise log likelihood to the hyperparameters' draws.
 
-    A single point is repeated ``draws`` times. Where there is not room for a whole curve a draw,
-    the others are kept for fewer draws.
+    ML-II's single point is repeated. Where there is not room for a whole curve a draw, the others
+    are kept for fewer draws.
     """
-    design, rows = posterior.design, observations.rows
-    if posterior.samples["u"].shape[:2] == (1, 1):
-        draws = int(np.clip(MAX_POINTWISE // len(rows), _MIN_DRAWS, draws))
-        repeated = {name: np.repeat(one, draws, axis=1) for name, one in posterior.samples.items()}
-        posterior = Posterior(design, repeated, posterior.typical, spread=False)
-        stats = stats.isel(draw=np.zeros(draws, int))
-    curves = draw_curves(observations, posterior, seed) if curves is None else curves
+    observations, posterior, stats = record.observations, record.posterior, record.estimate.stats
+    rows = observations.rows
+    if isinstance(posterior, PluggedIn) and not isinstance(posterior, Linearised):
+        asked = record.options.sampling.draws or DEFAULT_DRAWS
+        draws = int(np.clip(MAX_POINTWISE // len(rows), _MIN_DRAWS, asked))
+        posterior, stats = posterior.repeated(draws), stats.isel(draw=np.zeros(draws, int))
+    curves = draw_curves(observations, posterior, record.seed) if curves is None else curves
     (chains, draws), whole = curves.shape[:2], curves.shape[2] == len(rows)
     stride = -(-draws // max(MAX_POINTWISE // (len(rows) * chains), 1))
 
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    axes = {"u": ["basis"], "local": ["basis"], "noise_u": ["noise_basis"]}
-    kept = {name: values for name, values in posterior.samples.items() if name != "latent"}
-    hyperparameters = xr.Dataset(
-        {name: ([*coords, *axes.get(name, [])], values) for name, values in kept.items()}, coords
-    )
-    if design.infers_noise:
-        sigma = [posterior.mean_sigma(point) for point in _every(posterior)]
-        hyperparameters["sigma"] = list(coords), np.reshape(sigma, (chains, draws))
+    hyperparameters = _hyperparameters(posterior).assign_coords(coords)
     where = {"point" if whole else "curve_point": _shown_rows(observations, posterior)}
     hyperparameters["curve"] = xr.DataArray(curves, coords | where, [*coords, *where])
 
     each = coords | {"draw": coords["draw"][::stride], "point": rows}
+    pointwise = _pointwise(observations, posterior, curves, stride, record.seed)
     from_curve, from_glimpse, log_likelihoods = (
         xr.Dataset({"y": (list(each), np.reshape(values, (chains, -1, len(rows))))}, each)
-        for values in zip(*_pointwise(observations, posterior, curves, stride, seed), strict=True)
+        for values in zip(*pointwise, strict=True)
     )
-    # Times stay numbers, since netCDF has no time zones and xarray overflows on long spans.
-    axis, x = observations.axis, observations.x[rows]
-    about = (
-        {"measure": f"{axis.unit}s after {axis.from_numbers(x[:1] * 0)[0]}"} if axis.unit else {}
-    )
-    x = x if axis.unit else observations.given_x.to_numpy()[rows]
     groups = {
         "posterior": hyperparameters,
         "sample_stats": stats.assign_coords(coords),
         "observed_data": xr.Dataset({"y": ("point", observations.y[rows])}, {"point": rows}),
-        "constant_data": xr.Dataset({"x": ("point", x, about)}, {"point": rows}),
+        "constant_data": _constant_data(observations),
         "predictions": from_curve,
         "posterior_predictive": from_glimpse,
         "log_likelihood": log_likelihoods,
@@ -89,51 +73,72 @@ def build_trace(
     return xr.DataTree.from_dict(groups)
 
 
+def _hyperparameters(posterior: Posterior) -> xr.Dataset:
+    """Return their draws, and those of the noise's geometric mean if it is inferred."""
+    dims = {
+        f"{field.prefix}{name}": [field.dim]
+        for field in posterior.spec.fields
+        for name in ("u", "local")
+    }
+    samples = {name: own for name, own in posterior.samples.items() if name != "latent"}
+    if isinstance(posterior.spec.noise, InferredNoise):
+        sigma = [posterior.mean_sigma(point) for point in posterior.some()]
+        samples["sigma"] = np.reshape(sigma, shape_of(samples))
+    return xr.Dataset(
+        {name: (["chain", "draw", *dims.get(name, [])], own) for name, own in samples.items()}
+    )
+
+
+def _constant_data(observations: Observations) -> xr.Dataset:
+    """Return x. Times stay numbers, as netCDF has no zones and xarray overflows on long spans."""
+    axis, rows = observations.axis, observations.rows
+    if not axis.unit:
+        return xr.Dataset({"x": ("point", observations.given_x.to_numpy()[rows])}, {"point": rows})
+    about = {"measure": f"{axis.unit}s after {axis.from_numbers(np.zeros(1))[0]}"}
+    return xr.Dataset({"x": ("point", observations.x[rows], about)}, {"point": rows})
+
+
 def _pointwise(
     observations: Observations, posterior: Posterior, curves: Floats, stride: int, seed: int
 ) -> Iterator[Replicates]:
     """Yield new data and each observation's log likelihood, for every so many draws."""
-    design, rows, rng = posterior.design, observations.rows, np.random.default_rng([seed, 1])
-    x, y, unsorted = observations.x[rows], observations.y[rows], _places_in(design.rows, rows)
-    query, size = Query(design, x), 1.0 if observations.size is None else observations.size[rows]
+    spec, rows, rng = posterior.spec, observations.rows, np.random.default_rng([seed, 1])
+    x, y, unsorted = (
+        observations.x[rows],
+        observations.y[rows],
+        _places_in(spec.readings.rows, rows),
+    )
+    query, size = Query(spec, x), 1.0 if observations.size is None else observations.size[rows]
 
     def sigma_at(point: Point) -> Floats:
-        if design.scatter is None:
-            return np.exp(design.observed_log_sigma(point))[unsorted]
-        return (
-            posterior.sigma(x, [point])[0]
-            if observations.sigma is None
-            else observations.sigma[rows]
-        )
+        if not spec.readings.is_pooled:
+            return np.exp(spec.noise.log_sigma(point, spec.readings.node))[unsorted]
+        known = observations.sigma
+        return posterior.sigma(x, [point])[0] if known is None else known[rows]
 
     def held_out(point: Point) -> HeldOut:
-        if design.scatter is None:
-            in_order = HeldOut.of(design.chain(point), design.centre)
+        if not spec.readings.is_pooled:
+            in_order = HeldOut.of(spec.chain(point), spec.spline.centre)
             return HeldOut._make(field[unsorted] for field in in_order)
         (mean, variance), noise = posterior.moments(point, query, 0), sigma_at(point) ** 2
         unexplained = np.maximum(1 - variance / noise, 1e-12)
         return HeldOut(y, noise, y - (y - mean) / unexplained, noise / unexplained)
 
-    at_mode = held_out(posterior.mode) if posterior.mode else None
-    for (chain, draw), point in zip(np.ndindex(curves.shape[:2]), _every(posterior), strict=True):
-        if draw % stride:
-            continue
-        if "latent" in point:
-            curve = point["latent"][unsorted]
-        elif curves.shape[2] == len(rows):
-            curve = curves[chain, draw]
-        else:
-            curve = posterior.draw_states(point, query, rng)[:, 0]
-        family = design.family_at(point, size, sigma_at(point))
-        yield replicate(family, y, curve, at_mode or held_out(point), rng)
+    def signal_of(point: Point, index: tuple[int, ...]) -> Floats:
+        if curves.shape[2] == len(rows) and not spec.terms:
+            return curves[index]
+        states, signal = posterior.draw(point, query, rng)
+        return states[:, 0] if spec.readings.is_pooled else signal[unsorted]
 
-
-def _every(posterior: Posterior) -> Iterator[Point]:
-    return map(posterior.point_at, np.ndindex(posterior.samples["u"].shape[:2]))
+    at_mode = held_out(posterior.mode) if isinstance(posterior, PluggedIn) else None
+    for index, point in zip(np.ndindex(curves.shape[:2]), posterior.some(), strict=True):
+        if index[1] % stride == 0:
+            family = spec.readings.family_at(point, size, sigma_at(point))
+            yield replicate(family, y, signal_of(point, index), at_mode or held_out(point), rng)
 
 
 def _shown_rows(observations: Observations, posterior: Posterior) -> Integers:
-    rows, (chains, draws) = posterior.design.rows, posterior.samples["u"].shape[:2]
+    rows, (chains, draws) = posterior.spec.readings.rows, shape_of(posterior.samples)
     if chains * draws * len(rows) <= MAX_POINTWISE or len(rows) <= _CURVE_POINTS:
         return observations.rows
     return rows[np.linspace(0, len(rows) - 1, _CURVE_POINTS).astype(int)]

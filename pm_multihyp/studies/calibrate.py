@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from pm_multihyp.checks import check_between, check_choice, check_count
+from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.fitting.fit import fit_quietly
-from pm_multihyp.fitting.options import METHODS
+from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import Link
-from pm_multihyp.model.intake import Observations, read
+from pm_multihyp.model.options import METHODS
 from pm_multihyp.results import drawing
-from pm_multihyp.results.record import METHOD_NAMES
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
 from pm_multihyp.studies.scores import read_truth, score
@@ -40,9 +40,9 @@ class Calibration(Summary):
     """
 
     results: xr.Dataset
-    observations: Observations
-    methods: dict[str, str]
-    prob: float
+    _observations: Observations
+    _methods: dict[str, str]
+    _prob: float
 
     def uniformity(self) -> pd.DataFrame:
         """Test that ranks are uniform, as they are for exact inference on data from the prior.
@@ -54,14 +54,14 @@ class Calibration(Summary):
         for point in np.linspace(0, self.results.sizes["point"] - 1, 5).astype(int):
             ranks[f"rank_curve[{point}]"] = self.results["rank"].isel(point=point)
         tests = {k[5:]: stats.kstest(v.data, "uniform", axis=1).pvalue for k, v in ranks.items()}
-        return pd.DataFrame(tests, index=list(self.methods)).T
+        return pd.DataFrame(tests, index=list(self._methods)).T
 
     def plot(self) -> Figure:
         """Plot coverage and RMSE along x, and coverage against the nominal level."""
         figure, (along, error, levels) = drawing.panels([2, 1.6, 2.2], share_x=False)
-        order, nominal = np.argsort(self.observations.x), np.linspace(0.05, 0.99, 48)
-        x = drawing.plottable(self.observations.axis, self.observations.x[order])
-        for label, colour in drawing.colours_for(self.methods).items():
+        order, nominal = np.argsort(self._observations.x), np.linspace(0.05, 0.99, 48)
+        x = drawing.plottable(self._observations.axis, self._observations.x[order])
+        for label, colour in drawing.colours_for(self._methods).items():
             results = self.results.sel(label=label).isel(point=order)
             central = np.abs(2 * results["rank"].to_numpy() - 1)
             excess = np.array([(central <= level).mean(axis=1) - level for level in nominal]).T
@@ -69,14 +69,14 @@ class Calibration(Summary):
             drawing.draw_band(along, x, coverage, colour, drawing.plain(label))
             error.plot(x, np.sqrt(results["squared_error"].mean("replicate")), color=colour)
             drawing.draw_band(levels, nominal, _with_errors(excess), colour)
-        along.axhline(self.prob, color="k", linestyle="--", linewidth=0.9, label="nominal")
-        along.set_ylabel(f"coverage of {100 * self.prob:g}% band\n(± 1 standard error)")
+        along.axhline(self._prob, color="k", linestyle="--", linewidth=0.9, label="nominal")
+        along.set_ylabel(f"coverage of {100 * self._prob:g}% band\n(± 1 standard error)")
         along.legend(frameon=False)
         error.set_ylabel("RMSE")
         levels.axhline(0, color="k", linestyle="--", linewidth=0.9)
         levels.set(xlabel="nominal level", ylabel="coverage − nominal,\nover all x")
         for ax in (along, error):
-            drawing.label_x(ax, self.observations.axis)
+            drawing.label_x(ax, self._observations.axis)
         return figure
 
 
@@ -175,8 +175,8 @@ def _assess(
     x: Any, replicate: Replicate, drawn_by: Link, prob: float, options: dict[str, Any]
 ) -> xr.Dataset:
     result = fit_quietly(x, replicate.y, **options)
-    posterior = result.record.posterior
-    mixture, link = posterior.mixture(result.record.observations.x), posterior.design.link
+    posterior = result._record.posterior
+    mixture, link = posterior.mixture(result._record.observations.x), posterior.spec.link
     truth = drawn_by.inverse(replicate.curve)
     pointwise = score(mixture.through(link).band(prob), truth, prob)
     pointwise["rank"] = mixture.cdf(
@@ -184,7 +184,7 @@ def _assess(
     )
     overall = {
         "converged": result.converged,
-        "seconds": result.record.seconds,
+        "seconds": result._record.estimate.seconds,
         "order": result.order,
     }
     for name in replicate.scalars.keys() & posterior.samples.keys():

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.checks import check_between, check_count
+from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_observations
-from pm_multihyp.fitting.result import Fit
 from pm_multihyp.results import beliefs, drawing
 from pm_multihyp.results.beliefs import Places
 from pm_multihyp.results.grids import outline
@@ -35,31 +35,31 @@ class Comparison(Summary):
         reference fit's, and the ``hyperparameter_share`` of the variance.
     """
 
-    fits: dict[str, Fit]
     along_x: dict[str, pd.DataFrame]
-    reference: str
-    truth: Floats | None
+    _fits: dict[str, Fit]
+    _reference: str
+    _truth: Floats | None
 
     def plot(self) -> Figure:
         """Plot the bands, their widths and ratio, and any share from the hyperparameters."""
-        observations = self.fits[self.reference].record.observations
+        observations = self._fits[self._reference]._record.observations
         rows = np.argsort(observations.x)
         curves = [
             t[name].to_numpy()[rows] for t in self.along_x.values() for name in ("mean", "width")
         ]
         rows = rows[outline(observations.x[rows], *curves)]
         x = drawing.plottable(observations.axis, observations.x[rows])
-        colours = drawing.colours_for({label: fit.method for label, fit in self.fits.items()})
+        colours = drawing.colours_for({label: fit.method for label, fit in self._fits.items()})
         titles = {
             "width": "band width",
-            "width_ratio": f"width ÷\n{drawing.plain(self.reference)}'s",
+            "width_ratio": f"width ÷\n{drawing.plain(self._reference)}'s",
         }
         if any(table["hyperparameter_share"].max() > 0 for table in self.along_x.values()):
             titles["hyperparameter_share"] = "variance from\nhyperparameters"
         figure, (top, *panels) = drawing.panels([3] + [1.2] * len(titles))
-        drawing.draw_data(top, self.fits[self.reference].record)
-        if self.truth is not None:
-            top.plot(x, self.truth[rows], "k--", linewidth=0.9, label="truth", zorder=3)
+        drawing.draw_data(top, self._fits[self._reference]._record)
+        if self._truth is not None:
+            top.plot(x, self._truth[rows], "k--", linewidth=0.9, label="truth", zorder=3)
         for label, table in self.along_x.items():
             drawing.draw_band(top, x, table.iloc[rows], colours[label], drawing.plain(label))
             for panel, (column, title) in zip(panels, titles.items(), strict=True):
@@ -113,13 +113,13 @@ def compare(
     if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
         raise ValueError('fits must be a dict of fits, such as {"ML-II": ml2, "NUTS": full}.')
     reference = max(reversed(list(fits)), key=lambda label: fits[label].method == "nuts")
-    data = fits[reference].record.observations
+    data = fits[reference]._record.observations
     for label, fit in fits.items():
-        own = fit.record.observations
+        own = fit._record.observations
         if not np.array_equal([own.x, own.y], [data.x, data.y], equal_nan=True):
             raise ValueError(f"fits {label!r} and {reference!r} have different data. Fit the same.")
-        sizes = (np.broadcast_to(1 if d.size is None else d.size, len(d.x)) for d in (own, data))
-        if not np.allclose(*(size[data.rows] for size in sizes), rtol=1e-9, atol=0):
+        ours, theirs = (np.ones(len(d.x)) if d.size is None else d.size for d in (own, data))
+        if not np.allclose(ours[data.rows], theirs[data.rows], rtol=1e-9, atol=0):
             raise ValueError(
                 f"fits {label!r} and {reference!r} have different exposures or trials, so their "
                 "curves are in different units. Give both the same."
@@ -139,11 +139,11 @@ def compare(
             columns[label]["cross-validated log density"] = held_out.mean()
     title = f"{100 * prob:g}% bands for {data.y_label}, against those of {reference}"
     table = pd.DataFrame(columns)
-    return Comparison(title, {}, table, _notes(fits), dict(fits), along_x, reference, truth)
+    return Comparison(title, {}, table, _notes(fits), along_x, dict(fits), reference, truth)
 
 
 def _along_x(fit: Fit, prob: float) -> pd.DataFrame:
-    posterior, data = fit.record.posterior, fit.record.observations
+    posterior, data = fit._record.posterior, fit._record.observations
 
     def summary(some: Places) -> dict[str, Floats]:
         belief = beliefs.of_curve(posterior, some.x)
@@ -152,7 +152,7 @@ def _along_x(fit: Fit, prob: float) -> pd.DataFrame:
     table = pd.DataFrame(
         {"x": data.given_x, **beliefs.summarise(posterior, Places.at(data.x), summary)}
     )
-    if "latent" in posterior.samples:
+    if not posterior.splits_variance:
         # Each draw fixes the curve at the data, so its variance cannot be split.
         table["hyperparameter_share"] = np.nan
     return table.assign(width=table["upper"] - table["lower"])
@@ -166,7 +166,7 @@ def _describe(fit: Fit, table: pd.DataFrame, truth: Floats | None, prob: float) 
         "variance from hyperparameters, mean": table["hyperparameter_share"].mean(),
         "variance from hyperparameters, most": table["hyperparameter_share"].max(),
         "effective parameters γ": fit.effective_parameters,
-        "seconds": fit.record.seconds,
+        "seconds": fit._record.estimate.seconds,
     }
     if truth is not None:
         scores = score(dict(table), truth, prob)
@@ -177,36 +177,42 @@ def _describe(fit: Fit, table: pd.DataFrame, truth: Floats | None, prob: float) 
 
 
 def _cross_validate(fit: Fit, folds: int, random_seed: Any, progressbar: bool) -> Floats:
-    rows, seeds = fit.record.posterior.design.rows, separate_seeds(random_seed, folds)
-    rows = rows[np.lexsort((rows, fit.record.observations.x[rows]))]
+    rows, seeds = fit._record.spec.readings.rows, separate_seeds(random_seed, folds)
+    rows = rows[np.lexsort((rows, fit._record.observations.x[rows]))]
     tasks = [(rows[fold::folds], seeds[fold]) for fold in range(folds)]
     return np.concatenate(run_all(partial(_hold_out, fit), tasks, 1, progressbar))
 
 
 def _hold_out(fit: Fit, rows: Integers, seed: int) -> Floats:
-    data = fit.record.observations
-    refit = fit_observations(data.without(rows), fit.options, seed, progressbar=False)
+    data = fit._record.observations
+    refit = fit_observations(data.without(rows), fit._record.options, seed, progressbar=False)
     places = Places.at(data.x, data.sigma, data.size).take(rows)
-    return beliefs.log_predictive_density(refit.record.posterior, places, data.y[rows])
+    return beliefs.log_predictive_density(refit._record.posterior, places, data.y[rows])
 
 
 def _notes(fits: Mapping[str, Fit]) -> list[str]:
-    notes = [f"{label}: {fit.record.verdict}" for label, fit in fits.items() if not fit.converged]
-    designs = {label: fit.record.posterior.design for label, fit in fits.items()}
+    notes = [
+        f"{label}: {fit._record.estimate.verdict}"
+        for label, fit in fits.items()
+        if not fit.converged
+    ]
+    specs = {label: fit._record.spec for label, fit in fits.items()}
     aspects = {
-        "family": lambda design: design.family,
-        "order": lambda design: design.order,
-        "noise": lambda design: design.noise,
-        "basis": lambda design: (
-            f"{design.psi.shape[1]} functions, norm {np.linalg.norm(design.psi.data):.4g}"
-        ),
-        "hyperprior": lambda design: design.hyperprior,
-        "boundary": lambda design: design.boundary,
-        "prior": lambda design: "continuous" if design.continuous else "grid",
+        "family": lambda spec: spec.readings.family,
+        "order": lambda spec: spec.spline.order,
+        "noise": lambda spec: spec.noise.name,
+        "basis": lambda spec: _describe_basis(spec.spline.stiffness.psi),
+        "hyperprior": lambda spec: spec.spline.stiffness.hyperprior,
+        "boundary": lambda spec: spec.spline.boundary,
+        "prior": lambda spec: "continuous" if spec.spline.continuous else "grid",
     }
     for aspect, read in aspects.items():
-        values = {label: read(design) for label, design in designs.items()}
+        values = {label: read(spec) for label, spec in specs.items()}
         if len(set(values.values())) > 1:
             listed = "; ".join(f"{label}: {value}" for label, value in values.items())
             notes.append(f"These fits differ in {aspect} ({listed}), not only in method.")
     return notes
+
+
+def _describe_basis(psi: Any) -> str:
+    return f"{psi.shape[1]} functions, norm {np.linalg.norm(psi.data):.4g}"

@@ -9,11 +9,11 @@ import pandas as pd
 import xarray as xr
 
 from pm_multihyp.checks import ConvergenceWarning
+from pm_multihyp.data.columns import as_pandas, as_series, look_up, refuse_first
+from pm_multihyp.data.intake import line_up
+from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_quietly
-from pm_multihyp.fitting.options import Options
-from pm_multihyp.fitting.result import Fit
-from pm_multihyp.model.columns import as_pandas, as_series, look_up, refuse_first
-from pm_multihyp.model.intake import line_up
+from pm_multihyp.model.options import Options
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.seeds import separate_seeds
 from pm_multihyp.studies.parallel import run_all
@@ -105,7 +105,7 @@ def fit_many(
     >>> list(fits)
     [0, 1, 2]
     """
-    Options(**options)
+    Options.of(**options)
     x, y, data = map(as_pandas, (x, y, data))
     extras = {"sigma": sigma, "exposure": exposure, "trials": trials}
     curves = _split_wide(x, y, extras, data) if by is None else _split_long(x, y, extras, data, by)

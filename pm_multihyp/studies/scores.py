@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.model.columns import as_floats, as_series
+from pm_multihyp.data.columns import as_floats, as_series
 
 
 def read_truth(truth: Any, x: Any) -> Floats:

@@ -1,27 +1,22 @@
 """Whether data sets show one shape or several: the paper's section 3.3."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize
 
-from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.basis import Basis, Constant, Humps
 from pm_multihyp.checks import check_choice
-from pm_multihyp.inference.climb import climb, curvature
+from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.inference.importance import Integral, integrate
+from pm_multihyp.inference.search import Guide, find_modes
 from pm_multihyp.kernel import ORDERS
-from pm_multihyp.model.design import Design, above_floor
-from pm_multihyp.model.intake import Observations, read
-from pm_multihyp.model.planning import Plan
-from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.studies.shapes_model import Shapes
+from pm_multihyp.threads import one_thread
 
 MAX_POINTS = 100_000
-# The prior sd of each coefficient about their common level, for each order of the derivative.
-_STRAY = 2.5
+_LEVELS = np.linspace(-40, 20, 20)
 
 
 def compare_shapes(
@@ -74,12 +69,9 @@ def compare_shapes(
     observations = _join(parts)
     rng, rows = np.random.default_rng(random_seed), {}
     for name, own in {"traditional": Constant(), "adaptive": basis}.items():
-        design = Plan(observations, SplinePrior(basis=own)).design()
-        design = replace(design, order=order, end_scale=1.0, end_span=0.1)
-        noise = Noises.of(parts, design.rows)
-        one, many = (
-            _log_evidence(design, noise, curve, rng) for curve in (0 * noise.part, noise.part)
-        )
+        together = Shapes.of(parts, observations, own, order)
+        with one_thread():
+            one, many = _log_evidence(together, rng), _log_evidence(together.apart(), rng)
         factor = many.log_value - one.log_value
         rows[name] = {
             "log_bayes_factor": factor,
@@ -89,39 +81,6 @@ def compare_shapes(
             "log_evidence_different": many.log_value,
         }
     return pd.DataFrame(rows).T.rename_axis("model")
-
-
-class Noises(NamedTuple):
-    """For each observation, its data set, a guess at log σ, and whether σ is inferred.
-
-    Where it is, log σ is the guess plus the data set's level, above a floor.
-    """
-
-    part: Integers
-    log_guess: Floats
-    log_floor: Floats
-    inferred: Any
-
-    @classmethod
-    def of(cls, parts: list[Observations], rows: Integers) -> "Noises":
-        """Guess from each data set alone, for these rows of them all."""
-        columns = []
-        for number, part in enumerate(parts):
-            design = Plan(part, SplinePrior()).design()
-            guess = np.full(len(part.y), np.nan)
-            guess[design.rows] = design.fixed_log_sigma
-            inferred = np.isnan(guess)
-            guess[inferred] = np.log(design.pilot)
-            columns.append(np.broadcast_arrays(number, guess, np.log(design.floor), inferred))
-        return cls._make(np.concatenate(column)[rows] for column in zip(*columns, strict=True))
-
-    def log_sigma(self, levels: Floats) -> tuple[Floats, Floats]:
-        """Return log σ and its derivative with respect to the level. Known noise has no levels."""
-        if not len(levels):
-            return self.log_guess, np.zeros(len(self.part))
-        raised = above_floor(self.log_guess + levels[self.part], self.log_floor, np)
-        slope = -np.expm1(2 * (self.log_floor - raised))
-        return np.where(self.inferred, raised, self.log_guess), self.inferred * slope
 
 
 def _read(datasets: Any, sigma: Any) -> list[Observations]:
@@ -145,32 +104,11 @@ def _join(parts: list[Observations]) -> Observations:
     return read(x, np.concatenate([part.y for part in parts]), sigma, None)
 
 
-def _log_evidence(
-    design: Design, noise: Noises, curve: Integers, rng: np.random.Generator
-) -> Integral:
-    """Integrate over u and the noise levels, given which curve each observation is of."""
-    size, psi = design.psi.shape[1], design.psi.toarray()[1:]
-    levels = (noise.part.max() + 1) * design.infers_noise
-    covariance = design.level_sd**2 + (size > 1) * (_STRAY * design.order) ** 2 * np.eye(size)
-    covariance = linalg.block_diag(covariance, np.eye(levels))
-    precision, constant = np.linalg.inv(covariance), np.linalg.slogdet(2 * np.pi * covariance)[1]
-    values = [np.where(curve == label, design.value, np.nan) for label in np.unique(curve)]
-
-    def log_joint(theta: Floats) -> tuple[float, Floats]:
-        (log_sigma, slope), gradient = noise.log_sigma(theta[size:]), -precision @ theta
-        height, log_alpha = (gradient @ theta - constant) / 2, design.log_alpha({"u": theta[:size]})
-        for value in values:
-            by = design.layout.chain(log_alpha, design.node, value, log_sigma).evidence()
-            height += by.log_evidence
-            gradient[:size] += by.log_alpha @ psi
-            gradient[size:] += np.bincount(noise.part, by.log_sigma * slope)[:levels]
-        return height, gradient
-
-    def level(u: float) -> Floats:
-        return np.append(np.full(size, u), np.zeros(len(covariance) - size))
-
-    best = optimize.brute(lambda u: -log_joint(level(u[0]))[0], [(-40, 20)], finish=None)
-    mode = max((climb(log_joint, level(best + up)) for up in (0, 5)), key=lambda top: top.value)
-    bend, axes = np.linalg.eigh(curvature(log_joint, mode.position))
-    spread = axes / np.maximum(bend, 1 / np.linalg.eigvalsh(covariance)[-1]) @ axes.T
-    return integrate(lambda theta: log_joint(theta)[0], mode.position, spread, rng)
+def _log_evidence(shapes: Shapes, rng: np.random.Generator) -> Integral:
+    """Integrate over the hyperparameters, by draws about their mode."""
+    density = shapes.density()
+    is_level = density.entries_of(["level"])
+    best = max(_LEVELS, key=lambda level: density(level * is_level)[0])
+    mode = find_modes(density, [best * is_level, (best + 5) * is_level], Guide())[0]
+    root = mode.normal.root
+    return integrate(lambda flat: density(flat)[0], mode.normal.mean, root @ root.T, rng)

@@ -1,6 +1,5 @@
 """Data sets simulated from a given curve, or from the prior of `fit`'s own model."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +7,10 @@ import pymc as pm
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_between
+from pm_multihyp.data.intake import Observations
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
-from pm_multihyp.model.graph import Structure, build_model, model_data
-from pm_multihyp.model.intake import Observations
+from pm_multihyp.model.noise import InferredNoise
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
@@ -54,25 +53,30 @@ def from_prior(
     drawn again, which depends on the data alone and so leaves calibration exact.
     """
     prior, order = options.get("prior") or SplinePrior(), options.get("order", "auto")
-    design = Plan(blank, prior, family).design()
-    noise = options.get("noise", "auto") if design.infers_noise else design.noise
-    scales = prior.amplitude and (prior.noise_scale or not design.infers_noise)
-    if not (scales and prior.hyperprior and prior.boundary != "flat") or "auto" in (order, noise):
+    plan = Plan(blank, prior, family)
+    spec, noise = plan.spec(), options.get("noise", "auto")
+    inferred = spec.noise if isinstance(spec.noise, InferredNoise) else None
+    scales = prior.amplitude and (prior.noise_scale or not inferred)
+    stated = order != "auto" and (noise != "auto" or not inferred)
+    if not (scales and stated and prior.hyperprior and prior.boundary != "flat"):
         raise ValueError(
             "truth=None simulates from the prior, which must be proper and fixed in advance. Pass "
             "order=, noise= and prior=mh.SplinePrior(amplitude=..., noise_scale=...)."
         )
-    design, unsorted = replace(design, order=order, noise=noise), np.argsort(design.rows)
-    model = build_model(Structure.of(design), model_data(design), latent=False)
-    seed, shape = int(rng.integers(2**31)), (len(design.nodes), order)
-    draw = pm.compile([], model.free_RVs, mode=UNCOMPILED, random_seed=seed)
-    largest = design.pilot / RESOLUTION if design.link is IDENTITY else _LARGEST_COUNT
+    spec = (plan.with_varying_noise(spec) if inferred and noise == "varying" else spec).of_order(
+        order
+    )
+    model, unsorted = spec.model(approximate=True), np.argsort(spec.readings.rows)
+    draw = pm.compile([], model.free_RVs, mode=UNCOMPILED, random_seed=int(rng.integers(2**31)))
+    size, largest = 1.0 if blank.size is None else blank.size[spec.readings.rows], _LARGEST_COUNT
+    if spec.link is IDENTITY:
+        largest = (inferred.pilot if inferred else np.exp(spec.noise.log_fixed.min())) / RESOLUTION
     replicates: list[Replicate] = []
     for _ in range(100 * count):
         point = {rv.name: value for rv, value in zip(model.free_RVs, draw(), strict=True)}
-        chain, own, _, _ = design.observed(point)
-        curve = chain._replace(value=chain.value * np.nan).draw(rng.standard_normal(shape))
-        curve = curve[design.node, 0]
+        signal = spec.signal(point)
+        own = spec.readings.family_at(point, size, np.exp(signal.log_sigma))
+        curve = signal._replace(value=signal.value * np.nan).sample(rng)[1]
         if np.isfinite(curve).all() and np.abs(y := own.draw(curve, rng)).max() < largest:
             scalars = {name: float(value) for name, value in point.items() if value.ndim == 0}
             replicates.append(Replicate(y[unsorted], curve[unsorted], scalars))

@@ -9,8 +9,8 @@ import pm_multihyp as mh
 from pm_multihyp.covariance.likelihood import OUTLIER_SCALE
 from pm_multihyp.covariance.model import build_model, covariance_at
 from pm_multihyp.covariance.trend import find_trend
+from pm_multihyp.data.intake import read
 from pm_multihyp.inference.density import Density
-from pm_multihyp.model.intake import read
 
 pytestmark = pytest.mark.filterwarnings("error")
 QUICK = {"method": "evidence", "basis_size": 4, "random_seed": 0, "progressbar": False}

@@ -25,7 +25,7 @@ def test_the_best_of_hundreds_of_peaks(cycles, utility):
 
 
 def test_the_next_experiment_finds_a_narrow_gap(cycles):
-    chosen, surface = mh.next_inputs(cycles, (0, 1), n=2), cycles.surface
+    chosen, surface = mh.next_inputs(cycles, (0, 1), n=2), cycles._surface
     assert GAP[0] < chosen["x"][0] < GAP[1]
     rivals = np.append(chosen["x"][0], np.linspace(*GAP, 9))[:, None]
     covariance, variance = surface.covariance(np.linspace(0, 1, 20_001)[:, None], rivals)

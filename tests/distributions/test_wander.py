@@ -24,7 +24,7 @@ def covariance():
 
 
 def test_density_and_draws_are_the_dense_normals():
-    wander, value = Wander.dist(LEVEL, SCALE, LOG_RANGE, PRECISION, PULL), PULL * 2
+    wander, value = Wander.dist(LEVEL, SCALE, LOG_RANGE), PULL * 2
     dense = stats.multivariate_normal(np.full(H, LEVEL), covariance())
     assert_allclose(pm.logp(wander, value).eval(mode=PYTHON), dense.logpdf(value))
     draws = pm.draw(wander, 4000, random_seed=0, mode=PYTHON)

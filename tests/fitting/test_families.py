@@ -185,7 +185,7 @@ def test_the_density_of_a_huge_new_count_is_that_of_its_rate():
     counts = rng.poisson(1e8 * np.exp(rng.normal(np.sin(6 * X), 0.3)))
     fit = ml2(X[::4], counts[::4], family="poisson", order=1)
     link = fit.predict(X[2::4], scale="link")
-    found = log_predictive_density(fit.record.posterior, Places.at(X[2::4]), counts[2::4])
+    found = log_predictive_density(fit._record.posterior, Places.at(X[2::4]), counts[2::4])
     exact = stats.lognorm.logpdf(counts[2::4], link["sd"], scale=np.exp(link["mean"]))
     assert_allclose(found, exact, atol=0.02)
 

@@ -44,7 +44,7 @@ def test_ml2_is_at_the_mode_of_the_documented_posterior(fit):
 
 
 def test_against_scikit_learn(fit):
-    surface, new = fit.surface, RNG.uniform(-0.5, 1.5, (20, 8))
+    surface, new = fit._surface, RNG.uniform(-0.5, 1.5, (20, 8))
     same = ConstantKernel(surface.amplitudes[0] ** 2) * RBF(1 / surface.rates[0])
     theirs = GaussianProcessRegressor(
         same + ConstantKernel(Y.var()), alpha=surface.sigmas[0] ** 2, optimizer=None

@@ -14,9 +14,9 @@ def test_pure_noise_is_not_interpolated():
         fit = mh.fit_gp(rng.uniform(size=(n, inputs)), rng.normal(size=n), method="evidence")
         band = fit.predict(rng.uniform(size=(300, inputs)), pred_noise=True)
         coverages.append(np.mean(stats.norm.cdf(band["upper"]) - stats.norm.cdf(band["lower"])))
-        assert fit.surface.sigmas.item() > 0.2
+        assert fit._surface.sigmas.item() > 0.2
         # The constant mean is not known exactly.
-        assert fit.predict()["sd"].min() > 0.9 * fit.surface.sigmas.item() / np.sqrt(n)
+        assert fit.predict()["sd"].min() > 0.9 * fit._surface.sigmas.item() / np.sqrt(n)
     assert np.mean(coverages) >= 0.88
 
 

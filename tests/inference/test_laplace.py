@@ -2,14 +2,15 @@ import numpy as np
 import pymc as pm
 import pytest
 
-from pm_multihyp.inference.density import Density, Program
+from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
+from pm_multihyp.inference.program import Program
 
 
 def approximate(log_density):
     with pm.Model() as model:
         pm.Potential("shape", log_density(pm.Flat("v", shape=2)).sum())
-    density = Density(Program(model, (), native=False), {}, {"v": np.zeros(2)})
+    density = Density(Program(model), {}, {"v": np.zeros(2)})
     normal = Normal.at_mode(density, [True, True])
     return normal, normal.pareto_k(density, np.random.default_rng(0).normal(size=(2000, 2)))
 

@@ -31,9 +31,9 @@ class Problem:
     def chain(self):
         return self.layout.chain(self.log_alpha, self.node, self.value, self.log_sigma)
 
-    def reference(self):
+    def reference(self, *further):
         data = self.log_alpha, self.node, self.value, self.log_sigma
-        return reference.solve(self.x, self.order, self.boundary, END_SCALE, *data)
+        return reference.solve(self.x, self.order, self.boundary, END_SCALE, *data, *further)
 
 
 def make_problem(seed, order, continuous, boundary, design, stiffness):

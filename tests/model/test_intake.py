@@ -237,4 +237,4 @@ def test_rounded_replicates_are_not_padding():
     rng, x = np.random.default_rng(0), np.repeat(np.arange(10), 300)
     fit = ml2(x, np.round(rng.normal(x, 2)), order=2, noise="constant")
     assert_allclose(fit.noise()["mean"], 2, rtol=0.05)
-    assert np.isnan(fit.record.posterior.design.fixed_sigma).all()
+    assert np.isnan(fit._record.spec.noise.log_fixed).all()

@@ -1,14 +1,13 @@
 """Pooling large data must not change the fit."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import pm_multihyp as mh
+from pm_multihyp.data.intake import read
+from pm_multihyp.fitting.densities import density_of
 from pm_multihyp.model.binning import straight_bins
-from pm_multihyp.model.intake import read
 from pm_multihyp.model.planning import Plan
 from tests.helpers import assert_same_band, ml2
 
@@ -30,13 +29,13 @@ def test_pooling_moves_no_mean(name, order, known, monkeypatch):
     pooled = ml2(*data, sigma=sigma, order=order, noise="auto" if known else "constant")
     monkeypatch.setattr("pm_multihyp.model.planning.MOST_UNPOOLED", N)
     whole = ml2(*data, sigma=sigma, order=order, noise="auto" if known else "constant")
-    assert len(pooled.record.posterior.design.y) < N / 3
+    assert len(pooled._record.spec.readings.y) < N / 3
     assert_same_band(pooled.predict(), whole.predict(), 0.05)
     assert pooled.log_evidence == pytest.approx(whole.log_evidence, abs=0.3)
     terms = [-np.log(np.exp(-f.idata["log_likelihood"]["y"]).mean("draw")) for f in (pooled, whole)]
     assert float(np.abs(terms[0] - terms[1]).mean()) < 0.002
     scores = (
-        f.record.posterior.design.held_out(f.record.posterior.typical) for f in (pooled, whole)
+        f._record.posterior.spec.held_out(f._record.posterior.typical) for f in (pooled, whole)
     )
     assert np.ptp([np.sum(count * each) for each, count in scores]) < 1
 
@@ -84,11 +83,13 @@ def test_a_straight_line_has_exactly_its_evidence():
             read(x, rng.normal(x / 50, sigma), known, None),
             mh.SplinePrior(basis=mh.basis.Constant()),
         )
-        designs = plan.design(), plan.design(np.array([0, 1, 3, 40, 41, 300, 500]))
+        specs = plan.spec(), plan.spec(np.array([0, 1, 3, 40, 41, 300, 500]))
         point = {"u": np.array([45.0]), "noise_level": 0.2}
-        whole, pooled = (replace(design, order=2).evidence(point) for design in designs)
-        assert pooled.log_evidence == pytest.approx(whole.log_evidence, abs=1e-6)
-        assert known is not None or pooled.log_sigma.sum() == pytest.approx(whole.log_sigma.sum())
+        (whole, by_whole), (pooled, by_pooled) = (
+            d(d.start) for d in (density_of(s, point) for s in specs)
+        )
+        assert pooled == pytest.approx(whole, abs=1e-6)
+        assert_allclose(by_pooled[1:], by_whole[1:])
 
 
 def test_varying_noise_and_many_predictions(tmp_path):

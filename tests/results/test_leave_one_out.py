@@ -60,9 +60,9 @@ def test_after_recover_curve(gaps):
 
 
 def test_every_method_agrees_with_the_exact_leave_one_out(any_fit, fits, spike):
-    posterior = fits["evidence"].record.posterior
-    _, _, mean, _ = posterior.design.chain(posterior.typical).moments()
-    plugged_in = np.sqrt(np.mean((posterior.design.value - mean) ** 2))
+    posterior = fits["evidence"]._record.posterior
+    chain = posterior.spec.chain(posterior.typical)
+    plugged_in = np.sqrt(np.mean((chain.value - chain.moments().held_out_mean) ** 2))
     rmse = azs.loo_metrics(any_fit.idata, round_to=6).mean
     assert 0.98 < rmse / plugged_in < (1.02 if any_fit.method == "evidence" else 1.2)
     assert stats.kstest(azs.loo_pit(any_fit.idata)["y"], "uniform").pvalue > 0.05
@@ -88,8 +88,8 @@ def test_other_families_agree_with_leaving_each_point_out(family):
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 60)
     y = rng.poisson(300 + 3000 * np.exp(-(((x - 0.4) / 0.04) ** 2)))
     fit = ml2(x, y, family=family, order=2, noise="auto" if family == "poisson" else "constant")
-    posterior = fit.record.posterior
-    exact = posterior.design.held_out(posterior.typical)[0]
+    posterior = fit._record.posterior
+    exact = posterior.spec.held_out(posterior.typical)[0]
     assert_allclose(azs.loo(fit.idata, pointwise=True).elpd_i, exact, atol=0.25)
     assert azs.loo_metrics(fit.idata).mean > 1.1 * np.std(y - fit.predict()["mean"])
 

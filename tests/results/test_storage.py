@@ -1,15 +1,27 @@
+import json
 import pickle
 from pathlib import Path
+from zipfile import ZipFile
 
 import arviz_stats as azs
 import pandas as pd
 import pytest
 import xarray as xr
+from numpy.testing import assert_allclose
 
 import pm_multihyp as mh
+from pm_multihyp.files.schema import CURVE
+from tests.fixtures.write import answers
 from tests.helpers import ml2
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+SAVED = [
+    # Every kind is tried in the last released format, and the others only by CI.
+    pytest.param(version, Path(name).stem, marks=[pytest.mark.slow] * (version != 2))
+    for version in (1, 2, 3)
+    for name in ZipFile(FIXTURES / f"format_{version}.zip").namelist()
+    if name.endswith(".nc")
+]
 
 
 def test_a_saved_or_pickled_fit_is_whole(any_fit, tmp_path):
@@ -18,7 +30,7 @@ def test_a_saved_or_pickled_fit_is_whole(any_fit, tmp_path):
     for copy in (mh.load(tmp_path / "fit.nc"), pickle.loads(pickle.dumps(any_fit))):
         pd.testing.assert_frame_equal(copy.predict([-1, 0.3]), any_fit.predict([-1, 0.3]))
         xr.testing.assert_equal(copy.idata, any_fit.idata)
-        assert (repr(copy), copy.options) == (repr(any_fit), any_fit.options)
+        assert (repr(copy), copy._record.options) == (repr(any_fit), any_fit._record.options)
     with xr.open_datatree(tmp_path / "fit.nc") as opened:
         assert azs.summary(opened, var_names="curve", kind="stats").shape[0] == 100
 
@@ -49,6 +61,33 @@ def test_format_2_still_opens():
     assert fit.idata["posterior"]["log_concentration"].shape == (2, 10)
 
 
+@pytest.mark.parametrize(("version", "name"), SAVED)
+def test_every_kind_of_saved_fit_says_what_it_did(version, name, tmp_path):
+    with ZipFile(FIXTURES / f"format_{version}.zip") as archive:
+        fit = mh.load(archive.extract(f"{name}.nc", tmp_path))
+        expected = json.loads(archive.read(f"{name}.json"))
+    fit.save(tmp_path / "again.nc")
+    for copy in (fit, mh.load(tmp_path / "again.nc")):
+        found = answers(copy)
+        assert found["facts"] == expected["facts"]
+        for key, numbers in expected["numbers"].items():
+            assert_allclose(found["numbers"][key], numbers, rtol=1e-6, atol=1e-9, err_msg=key)
+    assert "predictions" in fit.idata.children
+
+
+def test_the_manual_lists_every_key_of_a_file(fits):
+    def keys(document):
+        if isinstance(document, dict):
+            for key, part in document.items():
+                yield key
+                yield from () if key in ("samples", "mode", "stats", "checks") else keys(part)
+
+    manual = (FIXTURES.parents[1] / "docs" / "files.md").read_text(encoding="utf-8")
+    assert not {
+        key for key in keys(CURVE.write(fits["laplace"]._record)) if f"`{key}`" not in manual
+    }
+
+
 def test_bad_files(fits, tmp_path):
     path = tmp_path / "fit.nc"
     fits["evidence"].save(path)
@@ -64,7 +103,7 @@ def test_bad_files(fits, tmp_path):
 
 def test_a_newer_file_asks_for_an_upgrade(fits, tmp_path, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr("pm_multihyp.results.storage.FORMAT_VERSION", 99)
+        future.setattr("pm_multihyp.files.netcdf.FORMAT_VERSION", 99)
         fits["evidence"].save(tmp_path / "fit.nc")
     with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         mh.load(tmp_path / "fit.nc")

@@ -57,3 +57,14 @@ def test_method_names_the_one_to_run():
     assert list(study.table) == ["ML-II"]
     with pytest.raises(ValueError, match="both name"):
         mh.calibrate(*arguments, method="evidence", methods=["laplace"], **QUIET)
+
+
+@pytest.mark.slow
+def test_default_nuts_is_calibrated():
+    """The default hyperprior and sampler, run-on loop included, on data from that prior."""
+    prior = mh.SplinePrior(amplitude=1.0, noise_scale=0.3)
+    options = {"order": 2, "noise": "constant", "prior": prior, "replicates": 40, **QUIET}
+    study = mh.calibrate(np.linspace(0, 1, 25), method="nuts", **options)
+    assert study.uniformity()["NUTS"].min() > 0.002
+    assert study.table.loc["coverage", "NUTS"] == pytest.approx(0.95, abs=0.03)
+    assert study.table.loc["converged", "NUTS"] > 0.85

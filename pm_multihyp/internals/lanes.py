@@ -5,6 +5,7 @@ from the left and lane 1 the sweep from the right, so both cost the time of one.
 
 A *tile* is a small matrix of pairs, indexed ``tile[i, j]`` or, within its first row,
 ``tile[j]``. Once the loops over the order are unrolled, a scratch tile lives in registers.
+Every index is checked, which for a scratch tile costs nothing once they are unrolled.
 """
 
 import operator
@@ -15,13 +16,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from pm_multihyp.kernel.jit import step
+from pm_multihyp.internals.jit import step
 
 Pair: TypeAlias = Any
 Tile: TypeAlias = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), 2)
-_SCRATCH_SIDE = 8
 
 
 class _PairType(types.Type):
@@ -44,7 +44,8 @@ class _PairModel(models.PrimitiveModel):
 @register_model(_TileType)
 class _TileModel(models.StructModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, [("data", types.CPointer(_pair)), ("columns", types.intp)])
+        sizes = [("rows", types.intp), ("columns", types.intp)]
+        super().__init__(manager, kind, [("data", types.CPointer(_pair)), *sizes])
 
 
 def _pack(builder: Any, left: Any, right: Any) -> Any:
@@ -103,7 +104,7 @@ def total(value: Pair) -> float:
 
 
 @intrinsic
-def root(typing: Any, value: Any) -> Any:
+def square_root(typing: Any, value: Any) -> Any:
     """Take the square root of each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -114,22 +115,25 @@ def root(typing: Any, value: Any) -> Any:
     return _pair(_pair), emit
 
 
-def _make_tile(context: Any, builder: Any, data: Any, columns: Any) -> Any:
-    return cgutils.make_anonymous_struct(
-        builder, [builder.bitcast(data, _VECTOR.as_pointer()), columns]
-    )
+def _make_tile(builder: Any, data: Any, rows: Any, columns: Any) -> Any:
+    start = builder.bitcast(data, _VECTOR.as_pointer())
+    return cgutils.make_anonymous_struct(builder, [start, rows, columns])
 
 
 @intrinsic
-def scratch(typing: Any) -> Any:
-    """Reserve an uninitialised tile on the stack, valid until the caller returns."""
+def scratch(typing: Any, shape: Any) -> Any:
+    """Reserve an uninitialised tile on the stack, valid until the caller returns.
+
+    ``shape`` is a record of `Constants`, whose ``tile_side`` is the number of rows and of columns.
+    """
+    side = shape.record.tile_side
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         with builder.goto_entry_block():
-            data = builder.alloca(ir.ArrayType(_VECTOR, _SCRATCH_SIDE**2))
-        return _make_tile(context, builder, data, cgutils.intp_t(_SCRATCH_SIDE))
+            data = builder.alloca(ir.ArrayType(_VECTOR, side**2))
+        return _make_tile(builder, data, cgutils.intp_t(side), cgutils.intp_t(side))
 
-    return _tile(), emit
+    return _tile(shape), emit
 
 
 @intrinsic
@@ -141,16 +145,22 @@ def view(typing: Any, array: Any, index: Any) -> Any:
         _, rows, columns, _ = cgutils.unpack_tuple(builder, source.shape)
         start = builder.mul(values[1], builder.mul(rows, columns))
         data = builder.gep(builder.bitcast(source.data, _VECTOR.as_pointer()), [start])
-        return _make_tile(context, builder, data, columns)
+        return _make_tile(builder, data, rows, columns)
 
     return _tile(array, types.intp), emit
 
 
-def _address(builder: Any, tile: Any, index: Any) -> Any:
-    if index.type != cgutils.intp_t:
-        row, column = cgutils.unpack_tuple(builder, index, 2)
-        index = builder.add(builder.mul(row, builder.extract_value(tile, 1)), column)
-    return builder.gep(builder.extract_value(tile, 0), [index])
+def _address(context: Any, builder: Any, tile: Any, index: Any) -> Any:
+    """Return where an entry is, or raise IndexError if it is outside the tile."""
+    data, rows, columns = (builder.extract_value(tile, field) for field in range(3))
+    in_first_row = index.type == cgutils.intp_t
+    row, column = (
+        (index.type(0), index) if in_first_row else cgutils.unpack_tuple(builder, index, 2)
+    )
+    beyond = builder.icmp_unsigned(">=", row, rows), builder.icmp_unsigned(">=", column, columns)
+    with cgutils.if_unlikely(builder, builder.or_(*beyond)):
+        context.call_conv.return_user_exc(builder, IndexError, ("outside the tile",))
+    return builder.gep(data, [builder.add(builder.mul(row, columns), column)])
 
 
 @type_callable(operator.getitem)
@@ -165,10 +175,10 @@ def _infer_write(context: Any) -> Any:
 
 @lower_builtin(operator.getitem, _tile, types.Any)
 def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(_address(builder, *values), align=8)
+    return builder.load(_address(context, builder, *values), align=8)
 
 
 @lower_builtin(operator.setitem, _tile, types.Any, _pair)
 def _write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    builder.store(values[2], _address(builder, *values[:2]), align=8)
+    builder.store(values[2], _address(context, builder, *values[:2]), align=8)
     return context.get_dummy_value()

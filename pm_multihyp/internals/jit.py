@@ -2,30 +2,21 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from llvmlite import binding
-from numba.core import cgutils
+from numba.core import cgutils, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
-
-from pm_multihyp.arrays import Floats
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-SOURCE_DIGEST = sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-).hexdigest()[:12]
-
-# NumPy asks for huge pages from this many floats up.
-_HUGE = 2**19
-# Once it has freed a block of this size, glibc keeps smaller ones for reuse. Until then, each sweep
-# of 100,000 nodes would spend half its time on fresh pages. This block's pages are never touched.
-np.empty(4_000_000)
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = sorted([*_PACKAGE.glob("kernel/*.py"), *_PACKAGE.glob("internals/*.py")])
+SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 # No fast-math: the recurrences are stable only in the order they are written in.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
@@ -34,6 +25,11 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "no_cfunc
 def step(function: F) -> F:
     """Compile a small step that is inlined into its caller."""
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a function that only other compiled code calls."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
 
 
 def compiled(function: F, variant: str = "", signature: Any = None, nogil: bool = True) -> F:
@@ -90,18 +86,29 @@ def linked(function: Any) -> Any:
     return intrinsic(lambda typing, arguments: (result(arguments), emit))
 
 
-@partial(compiled, nogil=False)
-def _from_numpy(size: int) -> Floats:
-    with numba.objmode(flat="float64[::1]"):
-        flat = np.empty(size)
-    return flat
+def compiling() -> Any:
+    """Return a context that keeps other threads from compiling, and counts as compile time."""
+    return global_compiler_lock
 
 
-@step
-def reserve(shape: tuple[int, ...]) -> Floats:
-    """Return an uninitialised array. NumPy's large ones get huge pages, which halves a sweep."""
-    size = 1
-    for length in shape:
-        size *= length
-    flat = np.empty(size) if size < _HUGE else _from_numpy(size)
-    return flat.reshape(shape)
+def timing_compiles(record: Callable[[float], Any]) -> Any:
+    """Return a context that, on leaving, records the seconds for which that lock was held."""
+    return event.install_timer("numba:compiler_lock", record)
+
+
+class _Listener(event.Listener):
+    def __init__(self, tell: Callable[[bool], Any]) -> None:
+        self._tell, self._depth = tell, 0
+
+    def on_start(self, _: Any) -> None:
+        self._depth += 1
+        self._tell(True)
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        self._tell(self._depth > 0)
+
+
+def watching_compiles(tell: Callable[[bool], Any]) -> Any:
+    """Return a context that tells whether Numba is compiling, whenever that may have changed."""
+    return event.install_listener("numba:compile", _Listener(tell))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.model.columns import as_floats, refuse_first
+from pm_multihyp.data.columns import as_floats, refuse_first
 
 _SECONDS = {"second": 1, "day": 86_400}
 _ENDS_IN_OFFSET = r"\d[T ]\d.*(?:Z|[+-]\d\d(?::?\d\d)?)\s*$"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pm_multihyp.model.columns import as_pandas, as_series, look_up
+from pm_multihyp.data.columns import as_pandas, as_series, look_up
 
 
 def read_columns(argument: str, value: Any, data: Any) -> dict[str, Any]:

@@ -1,30 +1,38 @@
 """The options of `fit`, checked before anything compiles."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
 
-from pm_multihyp.checks import check_between, check_choice, check_count
+from pm_multihyp.checks import check_choice
+from pm_multihyp.data.support import check_noise
+from pm_multihyp.inference.sampling import Sampling
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.model.prior import SplinePrior
-from pm_multihyp.model.support import check_noise
+from pm_multihyp.model.terms import Term
 
 METHODS = ("nuts", "laplace", "evidence")
-DEFAULT_DRAWS, MAX_DRAWS = 1000, 1_000_000
+DEFAULT_DRAWS = 1000
 
 
 @dataclass(frozen=True)
 class Options:
-    """See `fit`."""
+    """What `fit` was asked for, apart from the data. Its docstring explains each."""
 
     method: str = "nuts"
+    family: str = "gaussian"
     order: int | str = "auto"
     noise: str = "auto"
     prior: SplinePrior = SplinePrior()
-    draws: int | None = None
-    tune: int | None = None
-    chains: int = 4
-    target_accept: float | None = None
-    family: str = "gaussian"
+    terms: tuple[Term, ...] = ()
+    sampling: Sampling = Sampling()
+
+    @classmethod
+    def of(cls, *, terms: Iterable[Term] = (), **options: Any) -> "Options":
+        """Gather keywords of `fit`."""
+        sampling = {own.name: options.pop(own.name, own.default) for own in fields(Sampling)}
+        return cls(terms=tuple(terms), sampling=Sampling(**sampling), **options)
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -32,13 +40,6 @@ class Options:
         check_choice("noise", self.noise, ("auto", "constant", "varying"))
         check_choice("family", self.family, FAMILIES)
         check_noise(self.family, "noise", self.noise != "auto")
-        check_count("chains", self.chains, 1, 1000)
-        if self.draws is not None:
-            check_count("draws", self.draws, 10, MAX_DRAWS)
-        if self.tune is not None:
-            check_count("tune", self.tune, 20, MAX_DRAWS)
-        if self.target_accept is not None:
-            check_between("target_accept", self.target_accept, 0, 1)
         if not isinstance(self.prior, SplinePrior):
             raise ValueError(f"prior is a {type(self.prior).__name__}. Pass an mh.SplinePrior.")
         if self.family != "gaussian" and self.prior.boundary == "flat":
@@ -48,3 +49,8 @@ class Options:
                 f"method={self.method!r} integrates over u, which needs a proper prior. Use "
                 "hyperprior=True, or method='evidence'."
             )
+        names = {term.name for term in self.terms if isinstance(term, Term)}
+        if len(names) < len(self.terms):
+            raise ValueError("terms must be a list of terms, each with a name of its own.")
+        if self.terms and (self.family != "gaussian" or self.prior.grid):
+            raise ValueError("terms need family='gaussian' and grid=False. Drop them.")

@@ -10,33 +10,37 @@ import pandas as pd
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.checks import check_between
+from pm_multihyp.data import support
+from pm_multihyp.data.axis import Axis, tidy
+from pm_multihyp.data.columns import as_floats, as_series, look_up, refuse_first
 from pm_multihyp.likelihoods.families import FAMILIES
-from pm_multihyp.model import support
-from pm_multihyp.model.axis import Axis, tidy
-from pm_multihyp.model.columns import as_floats, as_series, look_up, refuse_first
 
 MIN_DISTINCT = 3
 
 
 @dataclass(frozen=True)
-class Observations:
-    """The rows that have an x, in the user's order.
+class Abscissae:
+    """Some x, in the user's order: as the user holds them, and as distances along ``axis``."""
+
+    given_x: pd.Series
+    axis: Axis
+    x: Floats
+
+
+@dataclass(frozen=True)
+class Observations(Abscissae):
+    """The rows that have an x.
 
     Attributes
     ----------
-    given_x
-        x as the user holds it.
-    x, y, sigma
-        x as a distance along ``axis``; y, with NaN for a gap; and the known noise, if any.
+    y, sigma
+        y, with NaN for a gap; and the known noise, if any.
     left_out
         How many rows had no x.
     size
         The exposure or trials, if any were given.
     """
 
-    given_x: pd.Series
-    axis: Axis
-    x: Floats
     y: Floats
     y_label: str
     sigma: Floats | None
@@ -92,18 +96,37 @@ def read(
     elif sigma is not None:
         check_between("sigma", sigma, 0)
         noise = np.full(kept.sum(), float(sigma))
-    distinct = len(np.unique(numbers[kept & ~np.isnan(values)]))
-    if distinct < MIN_DISTINCT:
-        raise ValueError(
-            f"'{axis.label}' has {distinct} distinct values at which '{columns['y'].name}' is "
-            f"known, too few for a curve. Give at least {MIN_DISTINCT}."
-        )
-    given_x = columns["x"][kept].reset_index(drop=True).copy()
-    if given_x.dtype.kind == "O" and not axis.unit:
-        given_x = pd.to_numeric(given_x).astype(float)
+    where = f" at which '{columns['y'].name}' is known"
+    _check_distinct(numbers[kept & ~np.isnan(values)], axis, where)
+    given_x = _own_copy(columns["x"][kept], axis)
     size = None if size is None else size[kept]
     label, left_out = str(columns["y"].name), int((~kept).sum())
     return Observations(given_x, axis, numbers[kept], values[kept], label, noise, left_out, size)
+
+
+def read_abscissae(x: Any) -> Abscissae:
+    """Check and copy x that have no y, and of which none may be missing."""
+    series = tidy(as_series("x", x)[0])
+    axis = Axis.of(series)
+    numbers = axis.to_numbers(series)
+    if np.isnan(numbers).any():
+        raise ValueError("x has missing values. Drop those rows from the whole model.")
+    _check_distinct(numbers, axis, "")
+    return Abscissae(_own_copy(series, axis), axis, numbers)
+
+
+def _check_distinct(numbers: Floats, axis: Axis, where: str) -> None:
+    if (distinct := len(np.unique(numbers))) < MIN_DISTINCT:
+        raise ValueError(
+            f"'{axis.label}' has {distinct} distinct values{where}, too few for a curve. "
+            f"Give at least {MIN_DISTINCT}."
+        )
+
+
+def _own_copy(x: pd.Series, axis: Axis) -> pd.Series:
+    """Return x without the user's index, and as numbers if it was their text."""
+    x = x.reset_index(drop=True).copy()
+    return pd.to_numeric(x).astype(float) if x.dtype.kind == "O" and not axis.unit else x
 
 
 def read_query(x: Any, axis: Axis, argument: str = "x") -> tuple[pd.Series, Floats]:

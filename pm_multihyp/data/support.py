@@ -7,9 +7,9 @@ import pandas as pd
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_choice
+from pm_multihyp.data.columns import as_floats, as_series, refuse_first
 from pm_multihyp.likelihoods.families import FAMILIES, Family
 from pm_multihyp.likelihoods.links import IDENTITY
-from pm_multihyp.model.columns import as_floats, as_series, refuse_first
 
 
 def named_size(family: str, sizes: dict[str, Any]) -> Any:

@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from pm_multihyp.arrays import Floats, Point
 
 MAX_RHAT, MIN_ESS, MAX_DIVERGING = 1.01, 400, 0.005
-_MOST_WATCHED = 32
+_MOST_WATCHED = 128
 
 
 class Diagnostics(NamedTuple):
@@ -21,6 +20,8 @@ class Diagnostics(NamedTuple):
     @classmethod
     def of(cls, watched: Floats, diverging: float) -> "Diagnostics":
         """Check draws that are shaped (variable, chain, draw)."""
+        from arviz_stats.base import array_stats  # ML-II needs this module but not ArviZ.
+
         rhat = np.max(array_stats.rhat(watched)) if watched.shape[1] > 1 else np.nan
         return cls(float(rhat), float(np.min(array_stats.ess(watched))), diverging)
 
@@ -36,10 +37,14 @@ class Diagnostics(NamedTuple):
 
 
 def diagnose(samples: Point, curves: Floats | None, diverging: float) -> Diagnostics:
-    """Check the scalars, and the points of the curve that mix worst by a quick measure."""
-    watched = [values for values in samples.values() if values.ndim == 2]
-    if "level" not in samples:
-        watched += list(np.moveaxis(samples["u"], -1, 0)[:_MOST_WATCHED])
+    """Check the variables, and the entries of ``curves`` that mix worst by a quick measure.
+
+    Of a variable with very many entries, an even selection is checked.
+    """
+    watched = []
+    for values in samples.values():
+        entries = np.moveaxis(values.reshape(*values.shape[:2], -1), -1, 0)
+        watched += list(entries[:: -(-len(entries) // _MOST_WATCHED)])
     if curves is not None:
         standard, worst = (curves - curves.mean(axis=(0, 1))) / curves.std(axis=(0, 1)), set()
         for values in (standard, np.abs(standard)):

@@ -1,0 +1,103 @@
+"""Noisy readings of a whole `Chain`, drifts and columns included, as an observed variable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.logprob.abstract import _logprob
+from pytensor.graph import Apply, Op
+from pytensor.tensor import TensorVariable
+
+from pm_multihyp.distributions.ops import EvidenceInPython
+from pm_multihyp.distributions.splines import LaidOutContinuousSpline, LaidOutSpline
+from pm_multihyp.distributions.variables import unbatched_inputs
+from pm_multihyp.internals.graphs import runs_in_python
+from pm_multihyp.kernel import Chain
+from pm_multihyp.stacks import standard_normals
+
+_VALUE = Chain._fields.index("value")
+
+
+def declare_marginal(name: str, chain: Chain, centre: Any, y: Any, dims: str) -> None:
+    """Observe y = centre + signal + noise in the model in context, with the signal integrated out.
+
+    The chain holds variables, and its own values are not used.
+    """
+    arrays = [*chain._replace(value=pt.full_like(y, centre))[:7]]
+    further = [chain.log_rate, chain.loading, chain.columns]
+    if all(isinstance(array, np.ndarray) and not array.size for array in further):
+        marginal = LaidOutContinuousSpline if chain.continuous else LaidOutSpline
+        marginal(name, arrays, observed=y, dims=dims)
+    else:
+        MarginalSignal(name, arrays + further, observed=y, dims=dims)
+
+
+def _chain_of(arrays: Sequence[Any]) -> Chain:
+    return Chain._make([*arrays[:7], True, 0, *arrays[7:10]])
+
+
+class SignalEvidence(EvidenceInPython):
+    """`Chain.evidence`, given a continuous chain's seven arrays, rates, loadings and columns."""
+
+    differentiable = (0, 3, 5, 6, 7, 8, 9)
+
+    def evidence(self, *inputs: Any) -> Sequence[Any]:
+        """Return the log evidence, and its gradient for each differentiable input."""
+        return _chain_of(inputs).evidence()
+
+
+class SignalDraw(Op):
+    """A prior draw of the signal, given the same ten arrays and a seed."""
+
+    __props__ = ()
+
+    def make_node(self, *inputs: Any) -> Apply:
+        """Return a vector."""
+        return Apply(self, [pt.as_tensor(value) for value in inputs], [pt.dvector()])
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+        """Sample the chain with every value a gap."""
+        chain, rng = _chain_of(inputs), np.random.default_rng(inputs[-1].view(np.uint64))
+        outputs[0][0] = chain._replace(value=chain.value * np.nan).sample(rng)[1]
+
+
+runs_in_python(SignalDraw)
+
+
+class MarginalSignalRV(SymbolicRandomVariable):
+    """The random variable behind `MarginalSignal`."""
+
+    name = "marginal_signal"
+    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(n,d),(a,b)->[rng],(m)"
+    _print_name = ("MarginalSpline", "\\operatorname{MarginalSpline}")
+
+    @classmethod
+    def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
+        """Add noise to a draw of the signal."""
+        outer, inner = unbatched_inputs(rng, size, parameters)
+        chain = _chain_of(inner[2:])
+        rng, seed = standard_normals((2,), inner[0])
+        rng, noise = standard_normals((chain.node.shape[0],), rng)
+        values = chain.value + SignalDraw()(*inner[2:], seed) + pt.exp(chain.log_sigma) * noise
+        return cls(inputs=inner, outputs=[rng, values])(*outer)
+
+
+class MarginalSignal(pm.Continuous):
+    """`MarginalSpline` with drifts and columns, given ten arrays with a mean for the values."""
+
+    rv_type = MarginalSignalRV
+    rv_op = MarginalSignalRV.rv_op
+
+
+@_logprob.register(MarginalSignalRV)
+def _logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: Any) -> TensorVariable:
+    residual = values[0] - arrays[_VALUE]
+    return SignalEvidence()(*arrays[:_VALUE], residual, *arrays[_VALUE + 1 :])[0]
+
+
+@_support_point.register(MarginalSignalRV)
+def _mean(op: Any, variable: Any, rng: Any, size: Any, *arrays: Any) -> TensorVariable:
+    return arrays[_VALUE]

@@ -1,0 +1,1 @@
+"""Fits as netCDF files: the schema, and the way from older formats to it."""

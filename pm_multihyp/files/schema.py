@@ -1,0 +1,178 @@
+"""What a file holds of a fitted curve, and the parts that other fits share. See docs/files.md.
+
+The keywords here are the file's keys, and never change within a format. The strings are attributes.
+"""
+
+from dataclasses import asdict
+from typing import Any, NoReturn
+
+from pm_multihyp.basis import BSplines, Constant, Humps
+from pm_multihyp.data.axis import Axis
+from pm_multihyp.data.intake import Observations
+from pm_multihyp.files.codecs import (
+    BY_CHAIN_AND_DRAW,
+    SERIES,
+    SPARSE,
+    Codec,
+    one_of,
+    record,
+    several,
+)
+from pm_multihyp.inference.estimate import Estimate
+from pm_multihyp.inference.sampling import Sampling
+from pm_multihyp.model.field import Field
+from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoNoise, VaryingNoise
+from pm_multihyp.model.options import Options
+from pm_multihyp.model.pooling import Scatter
+from pm_multihyp.model.prior import SplinePrior
+from pm_multihyp.model.readings import FamilyReadings, NormalReadings
+from pm_multihyp.model.spec import Spec
+from pm_multihyp.model.spline import Ends, Spline
+from pm_multihyp.model.terms import PreparedTerm, Term
+from pm_multihyp.results.record import Record
+
+AXIS = record(
+    Axis, label="label", dtype="dtype", origin="origin", resolution="resolution", unit="unit"
+)
+
+OBSERVATIONS = record(
+    Observations,
+    given_x=("given_x", SERIES),
+    axis=("axis", AXIS),
+    x="x",
+    y="y",
+    y_label="y_label",
+    sigma="sigma",
+    size="size",
+    left_out="left_out",
+)
+
+ESTIMATE = record(
+    Estimate,
+    method="method",
+    samples="samples",
+    mode="mode",
+    stats=("stats", BY_CHAIN_AND_DRAW),
+    log_evidence="log_evidence",
+    checks="checks",
+    faults="faults",
+    seconds="seconds",
+)
+
+_FIELD = record(Field, prefix="prefix", psi=("psi", SPARSE), hyperprior="hyperprior")
+
+_SPLINE = record(
+    Spline,
+    stiffness=("stiffness", _FIELD),
+    order="order",
+    nodes="nodes",
+    continuous="continuous",
+    boundary="boundary",
+    centre="centre",
+    amplitude="amplitude",
+    ends=("ends", record(Ends, scale="scale", span="span")),
+    spacing="spacing",
+)
+
+_INFERRED = {"log_fixed": "log_fixed", "pilot": "pilot", "floor": "floor"}
+_NOISE = one_of(
+    {
+        "known": (KnownNoise, record(KnownNoise, log_fixed="log_fixed")),
+        "none": (NoNoise, record(NoNoise, log_fixed="log_fixed")),
+        "constant": (ConstantNoise, record(ConstantNoise, **_INFERRED)),
+        "varying": (
+            VaryingNoise,
+            record(VaryingNoise, **_INFERRED, variation=("variation", _FIELD)),
+        ),
+    }
+)
+
+_SCATTER = record(Scatter, freedom="freedom", squares="squares", constant="constant", edges="edges")
+_READ = {
+    "rows": "rows",
+    "node": "node",
+    "y": "y",
+    "log_inflation": "log_inflation",
+    "family": "family",
+}
+_READINGS = one_of(
+    {
+        "normal": (NormalReadings, record(NormalReadings, **_READ, scatter=("scatter", _SCATTER))),
+        "other": (
+            FamilyReadings,
+            record(FamilyReadings, **_READ, size="size", stand_in="stand_in"),
+        ),
+    }
+)
+
+
+def _read_term(document: dict[str, Any]) -> Term:
+    if document["kind"] not in Term.kinds:
+        raise ValueError(
+            f"The fit has a term of class {document['kind']}. Import that class first."
+        )
+    return Term.kinds[document["kind"]](**document["settings"])
+
+
+_TERM = Codec(lambda term: {"kind": type(term).__name__, "settings": asdict(term)}, _read_term)
+
+_SPEC = record(
+    Spec,
+    spline=("spline", _SPLINE),
+    noise=("noise", _NOISE),
+    readings=("readings", _READINGS),
+    terms=("terms", several(record(PreparedTerm, term=("term", _TERM), arrays="arrays"), tuple)),
+)
+
+
+def _lost_basis(x: Any) -> NoReturn:
+    raise ValueError("A saved fit keeps your own basis's values, not its code. Fit again to refit.")
+
+
+_NAMED_BASIS = one_of(
+    {
+        "constant": (Constant, record(Constant)),
+        "humps": (Humps, record(Humps, size="size", width="width")),
+        "bsplines": (BSplines, record(BSplines, size="size", degree="degree")),
+    }
+)
+_BASIS = Codec(
+    lambda own: (
+        _NAMED_BASIS.write(own) if type(own) in (Constant, Humps, BSplines) else {"kind": "own"}
+    ),
+    lambda document: _lost_basis if document["kind"] == "own" else _NAMED_BASIS.read(document),
+)
+
+_PRIOR = record(
+    SplinePrior,
+    basis=("basis", _BASIS),
+    hyperprior="hyperprior",
+    boundary="boundary",
+    grid="grid",
+    amplitude="amplitude",
+    noise_scale="noise_scale",
+)
+
+_SAMPLING = record(
+    Sampling, draws="draws", tune="tune", chains="chains", target_accept="target_accept"
+)
+
+_OPTIONS = record(
+    Options,
+    method="method",
+    family="family",
+    order="order",
+    noise="noise",
+    prior=("prior", _PRIOR),
+    terms=("terms", several(_TERM, tuple)),
+    sampling=("sampling", _SAMPLING),
+)
+
+CURVE = record(
+    Record,
+    observations=("observations", OBSERVATIONS),
+    options=("options", _OPTIONS),
+    model=("spec", _SPEC),
+    estimate=("estimate", ESTIMATE),
+    seed="seed",
+)

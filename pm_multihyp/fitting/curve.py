@@ -1,0 +1,184 @@
+"""`Fit`, the fitted curve that every method returns."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pm_multihyp.distributions.wander import set_hint
+from pm_multihyp.files.schema import CURVE
+from pm_multihyp.fitting.densities import density_of
+from pm_multihyp.fitting.result import Result
+from pm_multihyp.results import answers
+from pm_multihyp.results.description import describe
+from pm_multihyp.results.record import Record
+from pm_multihyp.results.summary import Summary
+from pm_multihyp.results.surface import SplineSurface
+from pm_multihyp.results.trace import build_trace
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Fit(Result[Record]):
+    """A fitted curve. `fit` and `load` make these.
+
+    Wherever a method takes ``x``, it defaults to the data's x, gaps included, in the order given.
+    Tables have one row for each x, in the order asked, and x in the type it was asked in.
+
+    Examples
+    --------
+    >>> spike = mh.datasets.load("spike")
+    >>> fit = mh.fit(spike.x, spike.y, method="evidence", progressbar=False)
+    >>> print(fit.peak()["x"]["median"].round(2))
+    0.3
+    """
+
+    _kind, _schema = "curve", CURVE
+
+    @property
+    def family(self) -> str:
+        """The distribution of y given the curve."""
+        return self._record.spec.readings.family
+
+    @property
+    def order(self) -> int:
+        """The order of the penalised derivative."""
+        return self._record.spec.spline.order
+
+    @property
+    def noise_model(self) -> str:
+        """Whether the noise is "known", "constant" or "varying"; for counts, "none"."""
+        return self._record.spec.noise.name
+
+    @property
+    def effective_parameters(self) -> float:
+        """γ, the number of well-determined parameters of the curve: the hat matrix's trace."""
+        return self._record.posterior.effective_parameters
+
+    @property
+    def y_label(self) -> str:
+        """The name of the curve in tables and plots."""
+        return self._record.curve_label
+
+    def predict(
+        self,
+        x: Any = None,
+        *,
+        derivative: int = 0,
+        prob: float = 0.95,
+        pred_noise: bool = False,
+        simultaneous: bool = False,
+        scale: Literal["data", "link"] = "data",
+        exposure: Any = None,
+        trials: Any = None,
+    ) -> pd.DataFrame:
+        """Return x, mean, sd, lower and upper for the curve, between or beyond the data.
+
+        Parameters
+        ----------
+        derivative
+            Which derivative, below the fit's order. For times, ``attrs["unit"]`` of the table
+            says whether it is per day or per second.
+        prob
+            The probability between lower and upper, which are quantiles of the posterior.
+        pred_noise
+            Predict a new observation, noise included.
+        simultaneous
+            Widen the band to hold the whole curve, over the data's range, with that probability.
+        scale
+            For counts, "data" gives the rate per unit of exposure or the probability of success,
+            and "link" its log or logit.
+        exposure, trials
+            Those of the new observations, with ``pred_noise``. They default to the data's.
+        """
+        sizes = {"exposure": exposure, "trials": trials}
+        return answers.predict(
+            self._record, x, derivative, prob, pred_noise, simultaneous, scale, sizes
+        )
+
+    def draw(
+        self,
+        x: Any = None,
+        *,
+        draws: int = 1000,
+        derivative: int = 0,
+        pred_noise: bool = False,
+        scale: Literal["data", "link"] = "data",
+        exposure: Any = None,
+        trials: Any = None,
+        random_seed: Any = None,
+    ) -> np.ndarray:
+        """Return joint draws of the curve, with one row a draw and one column an x.
+
+        The options are those of `predict`.
+        """
+        sizes = {"exposure": exposure, "trials": trials}
+        return answers.draw(
+            self._record, x, draws, derivative, pred_noise, random_seed, scale, sizes
+        )
+
+    def stiffness(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
+        """Return the band of log α(x), in the data's units."""
+        return answers.local(self._record, "log_alpha", x, prob)
+
+    def noise(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
+        """Return the band of the noise's standard deviation σ(x)."""
+        return answers.local(self._record, "sigma", x, prob)
+
+    def integral(self, between: Any = None, *, prob: float = 0.95) -> pd.Series:
+        """Return mean, sd, lower and upper of the area ``between`` two x, or under all."""
+        return answers.integral(self._record, between, prob)
+
+    def peak(
+        self, between: Any = None, *, prob: float = 0.95, lowest: bool = False
+    ) -> pd.DataFrame:
+        """Return median, lower and upper of the x and height of the highest (or lowest) point."""
+        return answers.peak(self._record, between, prob, lowest)
+
+    def crossing(
+        self,
+        level: float,
+        between: Any = None,
+        *,
+        direction: Literal["either", "up", "down"] = "either",
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return median, lower and upper of the first x at which the curve passes a level.
+
+        They are conditional on its doing so, the chance of which is in the probability column.
+        """
+        return answers.crossing(self._record, level, between, direction, prob)
+
+    def plot(self, *, prob: float = 0.95, ax: "Axes | None" = None) -> "Figure":
+        """Plot the data and band, log α(x), any varying noise, and the basis.
+
+        Given ``ax``, draw only the data and band, there.
+        """
+        from pm_multihyp.results.fit_plot import plot_fit  # Matplotlib takes a second to import.
+
+        return plot_fit(self._record, prob, ax)
+
+    @property
+    def _surface(self) -> SplineSurface:
+        return SplineSurface(self._record)
+
+    def _describe(self) -> Summary:
+        return describe(self._record)
+
+    def _build_trace(self) -> xr.DataTree:
+        return build_trace(self._record)
+
+    def _build_model(self) -> pm.Model:
+        """Label the nodes by their x, and the points, which are sorted by x, by their rows."""
+        spec, typical = self._record.spec, self._record.posterior.typical
+        coords = {"node": self._record.observations.axis.from_numbers(spec.spline.nodes).array}
+        model = spec.model(
+            coords | ({} if spec.readings.is_pooled else {"point": spec.readings.rows})
+        )
+        for name, hint in density_of(spec, typical).adapted_to_point(typical, 1.0).hints.items():
+            set_hint(model[name], hint)
+        return model

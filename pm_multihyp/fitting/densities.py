@@ -1,0 +1,102 @@
+"""The density of a `Spec`'s model, for the search and the sampler."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.fitting.programs import shared_program
+from pm_multihyp.inference.density import Density
+from pm_multihyp.inference.program import Program
+from pm_multihyp.likelihoods.approximation import Observed
+from pm_multihyp.model.lifting import taken_apart
+from pm_multihyp.model.pooling import Scatter
+from pm_multihyp.model.readings import NormalReadings
+from pm_multihyp.model.spec import Spec
+
+
+class SpecDensity(Density):
+    """The hyperparameters' density, with the curve integrated out exactly.
+
+    ``hints`` is any data, beyond the spec's, to carry over from another density.
+    """
+
+    # Whether a curve that cannot be integrated out exactly is integrated by Laplace's method.
+    approximate = False
+
+    def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any] | None = None) -> None:
+        self.spec = spec
+        if isinstance(spec.readings, NormalReadings) and not spec.readings.is_pooled:
+            # An empty scatter adds nothing, and lets pooled data share the program.
+            empty = Scatter(np.zeros(0), np.zeros(0), 0.0)
+            spec = replace(spec, readings=replace(spec.readings, scatter=empty))
+
+        def build() -> Program:
+            model = spec.model(approximate=self.approximate)
+            names = [variable.name for variable in model.free_RVs if variable.name != "shifts"]
+            reported = names + ["latent"] * ("latent" in model.named_vars)
+            # Terms and Laplace's method run in Python anyway.
+            native = not (self.approximate or spec.terms)
+            return Program(model, native=native, reported=reported, standard=("local", "shifts"))
+
+        structure, leaves = taken_apart(spec)
+        data = {**(hints or {}), **leaves, **spec.lengths}
+        program = shared_program((structure, self.approximate), build, data, point)
+        super().__init__(program, data, point)
+
+    def refined(self, point: Point) -> Self:
+        """Return the density whose spec best describes the curve's posterior, given the mode."""
+        return self
+
+
+class LaplaceDensity(SpecDensity):
+    """The same for another family. Its coordinates include the spec's stand-ins for the data."""
+
+    approximate = True
+
+    @property
+    def adapts(self) -> bool:
+        """The stand-ins always do."""
+        return True
+
+    def adapted_to_point(self, point: Point, share: float) -> Self:
+        """Also move the stand-ins to the curve's mode, where the next search for it starts."""
+        moved = self._standing_in(point, Observed.at_mode)
+        return super(LaplaceDensity, moved).adapted_to_point(point, share)
+
+    def adapted_to_draws(self, points: Sequence[Point], typical: Point) -> Self:
+        """Also match the stand-ins to the sampled curves."""
+        curves = np.array([point["latent"] for point in points])
+        moved = self._standing_in(typical, lambda observed: observed.matched(curves))
+        return super(LaplaceDensity, moved).adapted_to_draws(points, typical)
+
+    def refined(self, point: Point) -> Self:
+        """Replace the stand-ins at the curve's mode by those that suit its whole posterior."""
+        return self._standing_in(point, Observed.variational)
+
+    def for_sampling(self, point: Point) -> Density:
+        """Return the density that has the curve among its variables."""
+        return ShiftedDensity(self.spec, point, self.data)
+
+    def _standing_in(self, point: Point, choose: Any) -> Self:
+        return type(self)(self.spec.with_stand_ins(point, choose), point, self.data)
+
+
+class ShiftedDensity(SpecDensity):
+    """The exact density for another family, in which shifts of the stand-ins make the curve."""
+
+    def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any]) -> None:
+        self._shifts = len(spec.readings.y) + len(spec.spline.nodes) * spec.spline.order
+        unshifted = {"shifts": np.zeros(self._shifts), "latent": spec.readings.y}
+        super().__init__(spec, point | unshifted, hints)
+
+    def resuming(self, point: Point, rng: np.random.Generator) -> Floats:
+        """Draw the shifts afresh, since they are not kept."""
+        return self.flatten(point | {"shifts": rng.standard_normal(self._shifts)})
+
+
+def density_of(spec: Spec, point: Point) -> SpecDensity:
+    """Return the density of a spec's hyperparameters, starting at this point."""
+    return (SpecDensity if spec.readings.is_exact else LaplaceDensity)(spec, point)

@@ -1,0 +1,104 @@
+"""ML-II for one `Spec`: where its search starts, and what guides it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.fitting.densities import SpecDensity, density_of
+from pm_multihyp.inference.search import Guide, Mode, find_modes
+from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.model.nodes import local_spacing
+from pm_multihyp.model.readings import FamilyReadings, NormalReadings
+from pm_multihyp.model.spec import Spec
+
+SpecMode = Mode[SpecDensity]
+
+# Per variable: a typical uncertainty, and how far one climb may go before the hints are stale.
+_UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
+_REACH = {"log_scale": 0.7, "noise_log_scale": 0.7, "level": np.inf, "noise_level": np.inf}
+# Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
+_FLAT_REACH = 40.0
+_SCATTERED_STARTS = 6
+
+
+def best_mode(spec: Spec, near: Point | None = None) -> SpecMode:
+    """Climb from one α, and from the mode of a simpler model if given, and return the highest."""
+    density, stiffness = density_of(spec, _first_point(spec)), spec.spline.stiffness
+    first = _scan_level(density, _first_point(spec))
+    if spec.link is IDENTITY and isinstance(own := spec.readings, FamilyReadings):
+        # From one α, a narrow peak would be taken for outliers and never found.
+        cleaned = NormalReadings(own.rows, own.node, own.stand_in, own.log_inflation, "gaussian")
+        first |= best_mode(replace(spec, readings=cleaned)).point
+    starts = [first]
+    if stiffness.hyperprior == "wander" and (tilt := _spacing_tilt(spec)).any():
+        widely = {"log_scale": np.log(2 + tilt.std()), "log_range": np.zeros(())}
+        starts.append(_scan_level(density, _first_point(spec) | widely, tilt))
+    if near is not None:
+        starts.append(first | near | spec.noise.start(near))
+    if stiffness.hyperprior != "wander" and len(first["u"]) > 1:
+        scatter = np.random.default_rng(0).standard_normal((_SCATTERED_STARTS, len(first["u"])))
+        starts += [first | {"u": first["u"] + 3 * (1 + offsets)} for offsets in scatter]
+    return find_modes(density, map(density.flatten, starts), _guide(spec))[0]
+
+
+def mode_from(spec: Spec, point: Point) -> SpecMode:
+    """Climb from this point alone."""
+    density = density_of(spec, point)
+    return find_modes(density, [density.start], _guide(spec))[0]
+
+
+def _guide(spec: Spec) -> Guide:
+    level = 0.3 if spec.noise.fields else (2 * len(spec.readings.rows)) ** -0.5
+    reach = _REACH | dict.fromkeys(spec.readings.start(), np.inf)
+    if (hyperprior := spec.spline.stiffness.hyperprior) != "wander":
+        reach["u"] = _FLAT_REACH if hyperprior == "flat" else np.inf
+    return Guide(_UNIT | {"noise_level": level}, reach, tolerance=1e-4)
+
+
+def _first_point(spec: Spec) -> Point:
+    """Return a value for every hyperparameter, with a constant α and σ at its pilot value."""
+    zeros = np.zeros(spec.spline.stiffness.psi.shape[1])
+    scalars = {"level": 0.0, "log_scale": np.log(2.0), "log_range": -3.0}
+    point = {name: np.array(value) for name, value in scalars.items()} | {
+        "local": zeros,
+        "u": zeros,
+    }
+    for term in spec.terms:
+        point |= term.start()
+    return point | spec.noise.start({}) | spec.readings.start()
+
+
+def _scan_level(density: SpecDensity, point: Point, tilt: Floats | float = 0.0) -> Point:
+    """Return the point with the best level of α. σ is held, since it could collapse to zero."""
+    spline = density.spec.spline
+    psi, constant = spline.stiffness.psi, np.ones(len(point["u"]))
+    if not np.allclose(psi @ constant, 1):
+        constant = np.linalg.lstsq(psi.toarray(), np.ones(psi.shape[0]))[0]
+
+    def at(level: float) -> Point:
+        return point | {"level": np.array(level + np.mean(tilt)), "u": level * constant + tilt}
+
+    def height(level: float) -> float:
+        log_evidence = density.describe(density.flatten(at(level)))[1]
+        return float(log_evidence - (level / spline.level_sd) ** 2 / 2)
+
+    # The loosest curve must be free to turn at every node.
+    loosest = 2 * max(9, np.ceil(np.log(len(spline.nodes))))
+    level = max(spline.order * np.arange(-loosest, 13.0, 2.0), key=height)
+    return at(max(level + spline.order * np.array([-1.0, 0.0, 1.0]), key=height))
+
+
+def _spacing_tilt(spec: Spec) -> Floats:
+    """Return the u that makes the curve equally stiff from each x to the next.
+
+    Over many decades of x it is too far from one α to climb to. Otherwise return zeros.
+    """
+    nodes, node, psi = spec.spline.nodes, spec.readings.node, spec.spline.stiffness.psi
+    log_spacing = np.log(local_spacing(nodes, nodes[node]))
+    if np.ptp(np.quantile(log_spacing[node], [0.1, 0.9])) < np.log(100):
+        return np.zeros(psi.shape[1])
+    mass = psi.sum(axis=0)
+    held = np.flatnonzero(mass)
+    tilt = np.interp(np.arange(len(mass)), held, (log_spacing @ psi)[held] / mass[held])
+    return np.asarray((2 * spec.spline.order - 1) * (tilt - tilt.max()))

@@ -1,0 +1,167 @@
+"""A PyMC model's log density and its gradient, compiled with all data and shapes as inputs."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile import get_mode
+from pytensor.graph import ancestors, clone_replace, rewrite_graph
+from pytensor.graph.rewriting.basic import MergeOptimizer
+from pytensor.tensor.sharedvar import TensorSharedVariable
+
+from pm_multihyp.distributions.wander import Preconditioner
+from pm_multihyp.inference.interpreted import INTERPRETED
+from pm_multihyp.internals.graphs import bare_function
+from pm_multihyp.precision import double_precision
+from pm_multihyp.stacks import UNCOMPILED
+
+# That rewrite is for sparse matrices, and would warn of a missing BLAS that Numba does not need.
+_NATIVE = get_mode("NUMBA").excluding("local_usmm")
+
+
+class Compiled(NamedTuple):
+    """A function whose last arguments stand for these shared variables."""
+
+    function: Callable[..., Any]
+    shared: list[TensorSharedVariable]
+
+    def arguments(self, data: Mapping[str, Any]) -> list[Any]:
+        """Return those arguments: from ``data`` by name, or else as the model holds them."""
+        values = (data.get(own.name, own.get_value(borrow=True)) for own in self.shared)
+        pairs = zip(values, self.shared, strict=True)
+        return [np.require(value, own.dtype, ["C", "W"]) for value, own in pairs]
+
+
+class Program:
+    """The graphs of a model whose free variables are all continuous.
+
+    Parameters
+    ----------
+    native
+        Compile with Numba, which takes seconds but runs ten times faster than Python.
+    integrated
+        Free variables whose transforms' Jacobians count, as they must under an integral. Those of
+        the ``wandering`` variables, which have a `Preconditioner`, always do.
+    reported
+        The variables that describe a point, by default the free ones.
+    standard
+        Vectors whose posterior is about standard normal, as the wandering ones' is. No curvature
+        is measured for them, and they are not checked for convergence.
+    """
+
+    def __init__(
+        self,
+        model: pm.Model,
+        *,
+        native: bool = False,
+        integrated: Collection[str] = (),
+        reported: Sequence[str] = (),
+        standard: Collection[str] = (),
+    ) -> None:
+        self.model, self._native = model, native
+        self.names = [rv.name for rv in model.free_RVs]
+        self.wandering = [
+            rv.name
+            for rv, own in model.rvs_to_transforms.items()
+            if isinstance(own, Preconditioner)
+        ]
+        self.reported, self.standard = list(reported or self.names), {*standard, *self.wandering}
+        self._integrated = [
+            model[name] for name in self.names if name in {*integrated, *self.wandering}
+        ]
+
+    @cached_property
+    @double_precision()
+    def evaluate(self) -> Compiled:
+        """(flat, sizes, *data) → log density, gradient, log likelihood, and a flat description.
+
+        That holds the reported variables, and then the log likelihood's gradient with respect to
+        each wandering one.
+        """
+        values, (density, likelihood, *described) = self._terms()
+        gradient = pt.grad(density, values, disconnected_inputs="ignore")
+        for name in self.wandering:
+            coloured = Preconditioner.find(values[self.names.index(name)], [density])
+            described.append(pt.grad(likelihood, coloured, disconnected_inputs="ignore"))
+        outputs = [density, _joined(gradient), likelihood, _joined(described)]
+
+        flat, sizes = pt.dvector("flat"), pt.lvector("sizes")
+        pieces, start, axis = {}, 0, 0
+        for value in values:
+            shape = [sizes[axis + i] for i in range(value.ndim)]
+            stop = start + (pt.prod(shape) if shape else 1)
+            piece = flat[start:stop].reshape(shape) if shape else flat[start]
+            pieces[value], start, axis = value.type.filter_variable(piece), stop, axis + value.ndim
+        inputs, outputs, shared = _with_data_as_inputs(
+            [flat, sizes], clone_replace(outputs, pieces)
+        )
+        mode = _NATIVE if self._native else INTERPRETED
+        function = pm.compile(
+            inputs, outputs, mode=mode, on_unused_input="ignore", trust_input=True
+        )
+        return Compiled(bare_function(function) if self._native else _guarded(function), shared)
+
+    @cached_property
+    @double_precision()
+    def unconstrain(self) -> Compiled:
+        """(*values of the free variables, *data) → their transformed values."""
+        model, outputs = self.model, []
+        given = {rv: rv.type() for rv in model.free_RVs}
+        for rv in model.free_RVs:
+            transform = model.rvs_to_transforms[rv]
+            outputs.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+        inputs, outputs, shared = _with_data_as_inputs(
+            [*given.values()], clone_replace(outputs, given)
+        )
+        function = pytensor.function(
+            inputs, outputs, UNCOMPILED, on_unused_input="ignore", trust_input=True
+        )
+        return Compiled(_guarded(function), shared)
+
+    def _terms(self) -> tuple[list[Any], list[Any]]:
+        """Return the transformed values; and from them the density, likelihood and description."""
+        model = self.model
+        terms = dict(zip(model.basic_RVs, model.logp(model.basic_RVs, False, False), strict=True))
+        likelihood = sum((terms[rv].sum() for rv in model.observed_RVs), model.potentiallogp)
+        density = sum((terms[rv].sum() for rv in model.free_RVs), likelihood)
+        for rv in self._integrated:
+            if (transform := model.rvs_to_transforms[rv]) is not None:
+                jacobian = transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs)
+                density += model.replace_rvs_by_values([jacobian.sum()])[0]
+        reported = model.replace_rvs_by_values([model[name] for name in self.reported])
+        # A user's model may be in single precision, in which differences of gradients mean nothing.
+        doubles = {value: value.type.clone(dtype="float64")() for value in model.value_vars}
+        outputs = clone_replace([density, likelihood, *reported], doubles, rebuild_strict=False)
+        # Merging first keeps an Op that two terms share from being differentiated twice.
+        outputs = rewrite_graph(outputs, ["canonicalize", "stabilize"], MergeOptimizer())
+        return list(doubles.values()), outputs
+
+
+def _joined(tensors: Sequence[Any]) -> Any:
+    return pt.concatenate([tensor.ravel() for tensor in tensors])
+
+
+def _with_data_as_inputs(inputs: list[Any], outputs: Any) -> tuple[list[Any], Any, list[Any]]:
+    """Return the inputs with one more for each shared array, the outputs, and those arrays."""
+    shared = [own for own in ancestors(outputs) if isinstance(own, TensorSharedVariable)]
+    fresh = {own: own.type() for own in shared}
+    return [*inputs, *fresh.values()], clone_replace(outputs, fresh), shared
+
+
+def _guarded(function: Any) -> Callable[..., Any]:
+    """Let threads share a function that has one workspace.
+
+    It may also overflow on a wild step, from which optimisers and samplers back away by themselves.
+    """
+    lock = Lock()
+
+    def run(*arguments: Any) -> Any:
+        with lock, np.errstate(all="ignore"):
+            return function(*arguments)
+
+    return run

@@ -1,0 +1,101 @@
+"""`Spec`, the one description of a model. It gives both the `pm.Model` and the kernel's chains."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pymc as pm
+
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.kernel import Chain
+from pm_multihyp.likelihoods.approximation import Observed
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import Link
+from pm_multihyp.model.algebra import Label, Values, unlabelled
+from pm_multihyp.model.field import Field
+from pm_multihyp.model.lifting import lifted
+from pm_multihyp.model.noise import NoiseModel
+from pm_multihyp.model.readings import FamilyReadings, Readings
+from pm_multihyp.model.spline import Spline
+from pm_multihyp.model.terms import PreparedTerm
+from pm_multihyp.precision import double_precision
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Readings of a spline, plus any terms, plus noise: all that is fixed before fitting."""
+
+    spline: Spline
+    noise: NoiseModel
+    readings: Readings
+    terms: tuple[PreparedTerm, ...] = ()
+
+    def signal(self, point: Values, label: Label = unlabelled) -> Chain:
+        """Return the readings' chain, with their real noise, given the hyperparameters.
+
+        This is the model's one definition. It runs on numbers, and on a `pm.Model`'s variables.
+        """
+        spline, readings = self.spline, self.readings
+        log_alpha = label("log_alpha", spline.log_alpha(point), dims="node")
+        log_sigma = self.noise.log_sigma(point, readings.node, label)
+        chain = spline.layout.chain(log_alpha, readings.node, readings.y - spline.centre, log_sigma)
+        for term in self.terms:
+            chain = term.added_to(chain, point)
+        return chain
+
+    @double_precision()
+    def model(self, coords: Mapping[str, Any] | None = None, approximate: bool = False) -> pm.Model:
+        """Return the PyMC model. ``coords`` may label its dimensions, and see `Readings.observe`.
+
+        Its arrays are shared variables, so that one compiled graph serves every spec like it.
+        """
+        spec, counted = lifted(self), {dim: range(length) for dim, length in self.lengths.items()}
+        with pm.Model(coords=counted | dict(coords or {}), model=None) as model:
+            spec.spline.declare()
+            spec.noise.declare()
+            spec.readings.declare()
+            for term in spec.terms:
+                term.declare()
+            signal = spec.signal(model.named_vars, pm.Deterministic)
+            spec.readings.observe(signal, spec.spline.centre, model.named_vars, approximate)
+        return model
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        """The exponential sums: for the stiffness, and for the noise if it varies."""
+        return self.spline.stiffness, *self.noise.fields
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        """The length of each of the model's dimensions."""
+        bases = {field.dim: field.psi.shape[1] for field in self.fields}
+        return bases | {"node": len(self.spline.nodes), "point": len(self.readings.y)}
+
+    @property
+    def link(self) -> Link:
+        """The family's link."""
+        return FAMILIES[self.readings.family].link
+
+    def of_order(self, order: int) -> "Spec":
+        """Return the same model with a spline of another order."""
+        return replace(self, spline=replace(self.spline, order=order))
+
+    def chain(self, point: Values) -> Chain:
+        """Return the kernel's problem, in which any other family has its normal stand-ins."""
+        return self.readings.for_kernel(self.signal(point), self.spline.centre)
+
+    def held_out(self, point: Values) -> tuple[Floats, Any]:
+        """Return values of log p(yᵢ | other data, point), and how many observations have each."""
+        return self.readings.held_out(self.signal(point), self.spline.centre, point)
+
+    def log_sigma_at_nodes(self, point: Values) -> Floats:
+        """Return log σ of a new observation at each node."""
+        return self.noise.log_sigma_at_nodes(point, self.spline.nodes, self.readings.node)
+
+    def with_stand_ins(self, point: Point, choose: Callable[[Observed], Chain]) -> "Spec":
+        """Return the spec with the stand-ins that ``choose`` finds. Normal data need none."""
+        if not isinstance(readings := self.readings, FamilyReadings):
+            return self
+        signal, centre = self.signal(point), self.spline.centre
+        chain = choose(readings.observed(signal, centre, point))
+        return replace(self, readings=readings.standing_in(signal, centre, chain))

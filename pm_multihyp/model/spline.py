@@ -1,0 +1,111 @@
+"""The curve's prior: nodes, order, boundary and stiffness."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from pm_multihyp.arrays import Floats
+from pm_multihyp.kernel import Boundary, Layout, continuous_layout, grid_layout
+from pm_multihyp.model.algebra import Values, log_add
+from pm_multihyp.model.field import Field
+from pm_multihyp.model.lifting import OutsideGraph
+from pm_multihyp.model.nodes import local_spacing, midpoints
+
+# How many amplitudes a restrained curve may stray from its course from one point to the next.
+_LEAP = 3.0
+
+
+class Ends(NamedTuple):
+    """Wide ends let each Taylor term reach ``scale`` amplitudes over this ``span`` of the range."""
+
+    scale: float = 1e3
+    span: float = 1.0
+
+
+@dataclass(frozen=True)
+class Spline:
+    """A spline about ``centre``, of about the size ``amplitude``. All units are the user's.
+
+    Attributes
+    ----------
+    stiffness
+        How log α varies. See `Layout` for where a node's α acts.
+    spacing
+        If given, the data's usual spacing about each node, which sets a least α.
+    layout, offset, level_sd, least_log_alpha
+        What the other fields imply: the kernel's cells and boundary; the log α at u = 0, for a
+        curve that changes by its amplitude over about a tenth of x; a prior sd for u's level that
+        allows any smoothing length; and the log of what is added to α, if anything.
+    """
+
+    stiffness: Field
+    order: int
+    nodes: OutsideGraph[Floats]
+    continuous: OutsideGraph[bool]
+    boundary: OutsideGraph[Boundary]
+    centre: float
+    amplitude: float
+    ends: OutsideGraph[Ends] = Ends()
+    spacing: OutsideGraph[Floats | None] = None
+
+    layout: Layout = field(init=False)
+    offset: float = field(init=False)
+    level_sd: float = field(init=False)
+    least_log_alpha: Floats | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        power, log_size = 2 * self.order - 1, 2 * np.log(self.amplitude)
+        span = np.ptp(self.nodes) if self.continuous else len(self.nodes) - 1
+        least = None
+        if self.spacing is not None:
+            least = power * np.log(self.spacing) - log_size - 2 * np.log(_LEAP)
+        vars(self).update(
+            layout=self._lay_out(),
+            offset=float(power * np.log(span) - log_size - 4 * self.order),
+            level_sd=5.0 * self.order,
+            least_log_alpha=least,
+        )
+
+    @property
+    def sites(self) -> Floats:
+        """The x at which each row of the basis is taken."""
+        return midpoints(self.nodes) if self.continuous else self.nodes
+
+    def declare(self) -> None:
+        """Add the hyperparameters of the stiffness to the model in context."""
+        stiffness, prefix = self.stiffness, self.stiffness.prefix
+        if stiffness.hyperprior == "wander":
+            level = pm.Normal(f"{prefix}level", 0, self.level_sd)
+            stiffness.declare_wander(level, (1.2, 1.0), (-1.5, 2.0), abrupt=True)
+        elif stiffness.hyperprior == "normal":
+            pm.Normal(f"{prefix}u", 0, self.level_sd, dims=stiffness.dim)
+        else:
+            pm.Flat(f"{prefix}u", dims=stiffness.dim)
+
+    def log_alpha(self, point: Values) -> Any:
+        """Return log α at the sites."""
+        log_alpha = self.offset + self.stiffness.at_nodes(point)
+        least = self.least_log_alpha
+        return log_alpha if least is None else log_add(log_alpha, least)
+
+    def restrained(self, x: Floats) -> "Spline":
+        """Return the spline with narrower ends, and a limit on how loose it is between these x.
+
+        Counts often bound the curve on one side only. It could then run off to thousands, where
+        its value means nothing and a sampler is lost.
+        """
+        spacing = np.ones(len(self.nodes))
+        if self.continuous:
+            spacing = np.minimum(local_spacing(self.nodes, x), np.diff(np.unique(x)).mean())
+        return replace(self, ends=Ends(5.0, 0.1), spacing=spacing)
+
+    def _lay_out(self) -> Layout:
+        ends = self.order, self.boundary, self.ends.scale * self.amplitude
+        if self.continuous:
+            layout = continuous_layout(self.nodes, *ends)
+        else:
+            layout = grid_layout(len(self.nodes), *ends)
+        shorter = 2 * np.arange(self.order) * np.log(self.ends.span) * (self.boundary == "wide")
+        return layout._replace(end_offset=layout.end_offset + shorter)

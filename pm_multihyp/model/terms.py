@@ -1,0 +1,114 @@
+"""Addends beside the curve. Each is normal given its hyperparameters, so is integrated out too."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pymc as pm
+
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.kernel import Chain
+from pm_multihyp.model.algebra import Values, library_of
+from pm_multihyp.model.lifting import Structure
+
+
+class Setting(NamedTuple):
+    """What a term may build its arrays from. x is measured from the first, along the `Axis`.
+
+    ``x`` has one entry a reading and ``nodes`` one a node. ``amplitude`` is the sd of y.
+    """
+
+    x: Floats
+    nodes: Floats
+    amplitude: float
+
+
+class Columns(NamedTuple):
+    """A matrix with one row a reading, times standard normal coefficients."""
+
+    matrix: Any
+
+    def added_to(self, chain: Chain) -> Chain:
+        """Return the chain with these columns after its own."""
+        return chain._replace(columns=_joined(chain.columns, self.matrix))
+
+
+class Drift(NamedTuple):
+    """A process with the sd ``loading`` at each node, and correlation exp(-rate × distance)."""
+
+    log_rate: Any
+    loading: Any
+
+    def added_to(self, chain: Chain) -> Chain:
+        """Return the chain with this drift after its own."""
+        log_rate, loading = self.log_rate[None], self.loading[:, None]
+        return chain._replace(
+            log_rate=_joined(chain.log_rate, log_rate), loading=_joined(chain.loading, loading)
+        )
+
+
+@dataclass(frozen=True)
+class Term(ABC):
+    """The base of terms. A subclass is a frozen dataclass, whose fields are numbers or text.
+
+    Attributes
+    ----------
+    name
+        What the names of its hyperparameters start with.
+    priors
+        The mean and sd of each hyperparameter's normal prior.
+    kinds
+        Every subclass by its name, which is how a saved fit finds it again.
+    """
+
+    name: str
+
+    priors: ClassVar[dict[str, tuple[float, float]]] = {}
+    kinds: ClassVar[dict[str, type["Term"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Term.kinds[cls.__name__] = cls
+
+    @abstractmethod
+    def prepare(self, setting: Setting) -> dict[str, Floats]:
+        """Return, by name, all that `contribute` needs of the data."""
+
+    @abstractmethod
+    def contribute(self, library: Any, **values: Any) -> Columns | Drift:
+        """Return the term, given each prepared array and each hyperparameter as a keyword.
+
+        They are NumPy arrays or PyTensor variables, and ``library`` is the module to match.
+        """
+
+
+@dataclass(frozen=True)
+class PreparedTerm:
+    """A term with the arrays that it prepared for one data set."""
+
+    term: Structure[Term]
+    arrays: dict[str, Floats]
+
+    def start(self) -> Point:
+        """Return values of its hyperparameters to climb from."""
+        return {self._name_of(own): np.array(float(p[0])) for own, p in self.term.priors.items()}
+
+    def declare(self) -> None:
+        """Add its hyperparameters to the model in context."""
+        for own, prior in self.term.priors.items():
+            pm.Normal(self._name_of(own), *prior)
+
+    def added_to(self, chain: Chain, point: Values) -> Chain:
+        """Return the chain with the term as part of its signal."""
+        values = self.arrays | {own: point[self._name_of(own)] for own in self.term.priors}
+        return self.term.contribute(library_of(chain.log_alpha), **values).added_to(chain)
+
+    def _name_of(self, hyperparameter: str) -> str:
+        return f"{self.term.name}_{hyperparameter}"
+
+
+def _joined(before: Any, more: Any) -> Any:
+    """Append along the last axis. A chain starts with empty arrays, of no particular height."""
+    if isinstance(before, np.ndarray) and not before.size:
+        return more
+    return library_of(before, more).concatenate([before, more], axis=-1)
