@@ -29,7 +29,7 @@ def test_an_interrupt_that_numba_wraps_stops_fit_many(monkeypatch):
 
     monkeypatch.setattr("pm_multihyp.kernel.chain.specialise", lambda *_: interrupted)
     with pytest.raises(KeyboardInterrupt):
-        mh.fit_many(X, [Y, -Y], n_jobs=1, **MANY)
+        mh.fit_many(X, [Y, -Y], n_jobs=1, method="evidence", progressbar=False)
 
 
 def test_an_error_in_the_density_reaches_the_user(monkeypatch):

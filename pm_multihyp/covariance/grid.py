@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.kernel.jit import compiled
+from pm_multihyp.internals.jit import compiled
 
 # So many cubics follow V to about five digits: at least, over all x and between two knots.
 _CUBICS, _CUBICS_AN_INTERVAL = 40, 4

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.distributions.shape_utils import convert_shape
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.transforms import Transform
-from pytensor.graph import ancestors
+from pytensor.graph import ancestors, graph_replace
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions import loops
@@ -28,14 +27,14 @@ class WanderRV(SymbolicRandomVariable):
     """The random variable behind `Wander`."""
 
     name = "wander"
-    extended_signature = "[rng],[size],(),(h),(),(h),(h)->[rng],(h)"
+    extended_signature = "[rng],[size],(),(h),()->[rng],(h)"
     _print_name = ("Wander", "\\operatorname{Wander}")
 
     @classmethod
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
         """Build the variable."""
         outer, inner = unbatched_inputs(rng, size, parameters)
-        rng, _, level, scale, log_range, _, _ = inner
+        rng, _, level, scale, log_range = inner
         rng, white = standard_normals((scale.shape[0],), rng)
         nothing = pt.zeros_like(white)
         values = loops.colour(white, level, scale, log_range, nothing, nothing)[0]
@@ -69,13 +68,6 @@ class Wander(pm.Continuous):
     rv_type = WanderRV
     rv_op = WanderRV.rv_op
 
-    def __new__(cls, name: str, *args: Any, **kwargs: Any) -> Any:
-        """Name the hint after the variable, since samplers tell shared variables apart by name."""
-        variable = super().__new__(cls, name, *args, **kwargs)
-        for part, shared in hint_of(variable)._asdict().items():
-            shared.name = f"{variable.name}_{part}"
-        return variable
-
     @classmethod
     def dist(cls, level: Any, scale: Any, log_range: Any, **kwargs: Any) -> Any:
         """Create the variable outside a model."""
@@ -89,8 +81,7 @@ class Wander(pm.Continuous):
                 "scale a coefficient or shape=."
             )
         scale = scale if scale.ndim else pt.full(shape, scale)
-        hint = (pytensor.shared(np.zeros(0)) for _ in Hint._fields)
-        return super().dist([level, scale, log_range, *hint], **kwargs)
+        return super().dist([level, scale, log_range], **kwargs)
 
 
 class Hint(NamedTuple):
@@ -99,24 +90,24 @@ class Hint(NamedTuple):
     It only chooses coordinates, and does not change the distribution. It starts empty.
     """
 
-    precision: Any
-    pull: Any
+    precision: Any = np.zeros(0)
+    pull: Any = np.zeros(0)
 
 
-def hint_of(variable: TensorVariable) -> Hint:
-    """Return the shared variables that hold a `Wander`'s hint."""
-    return Hint._make(variable.owner.inputs[-2:])
+def hint_of(model: pm.Model, name: str) -> Hint:
+    """Return the hint of a model's `Wander`."""
+    hint: Hint = model.rvs_to_transforms[model[name]].hint
+    return hint
 
 
-def set_hint(variable: TensorVariable, hint: Hint) -> None:
+def set_hint(model: pm.Model, name: str, hint: Hint) -> None:
     """Give a `Wander` the coordinates that suit this hint, for any sampler."""
-    for shared, values in zip(hint_of(variable), hint, strict=True):
-        shared.set_value(values)
+    model.rvs_to_transforms[model[name]] = Preconditioner(hint)
 
 
 @_logprob.register(WanderRV)
 def _wander_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
-    return loops.wander_logp(values[0], *parameters[:3])
+    return loops.wander_logp(values[0], *parameters)
 
 
 @_support_point.register(WanderRV)
@@ -137,27 +128,33 @@ class Preconditioner(Transform):
     name = "preconditioned"
     ndim_supp = 1
 
+    def __init__(self, hint: Hint) -> None:
+        self.hint = hint
+
     def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         """Go from coefficients to standardised values."""
-        return value.type.filter_variable(loops.whiten(value, *inputs[-5:]))
+        return value.type.filter_variable(loops.whiten(value, *inputs[-3:], *self.hint))
 
     def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         """Go from standardised values to coefficients."""
-        return value.type.filter_variable(loops.colour(value, *inputs[-5:])[0])
+        return value.type.filter_variable(loops.colour(value, *inputs[-3:], *self.hint)[0])
 
-    @staticmethod
-    def find(value: TensorVariable, graph: list[TensorVariable]) -> TensorVariable:
-        """Return the coefficients that `backward` makes of this value in a graph."""
-        nodes = (
-            own.owner for own in ancestors(graph) if own.owner and own.owner.op == loops.colour
-        )
-        return next(node.outputs[0] for node in nodes if node.inputs[0] is value)
+    def substituted(self, value: TensorVariable, graph: list[Any]) -> tuple[list[Any], Any]:
+        """Put this hint into a merged graph, in place of the one with which it colours the value.
+
+        Returns the new graph, and the coefficients in it. PyMC lets a transform hold only
+        constants, so a hint that is to vary has to be put in afterwards.
+        """
+        nodes = (own.owner for own in ancestors(graph) if own.owner)
+        old = next(node for node in nodes if node.op == loops.colour and node.inputs[0] is value)
+        new = loops.colour(*old.inputs[:4], *self.hint)
+        return graph_replace(graph, dict(zip(old.outputs, new, strict=True)), strict=False), new[0]
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         """Return the log determinant of `backward`, which is triangular."""
-        return loops.colour(value, *inputs[-5:])[1]
+        return loops.colour(value, *inputs[-3:], *self.hint)[1]
 
 
 @_default_transform.register(WanderRV)
 def _precondition(op: Any, variable: Any) -> Transform:
-    return Preconditioner()
+    return Preconditioner(Hint())

@@ -107,9 +107,9 @@ class AdaptiveCurve:
 
         self._stiffness: _Stiffness = share._stiffness if share else _declare(spline, name)
         if hint is not None:
-            u = self._stiffness.u
-            pairs = zip(hint, (shared.get_value() for shared in hint_of(u)), strict=True)
-            set_hint(u, Hint._make(new + old if len(old) else new for new, old in pairs))
+            model, u = pm.modelcontext(None), self._stiffness.u.name
+            pairs = zip(hint, hint_of(model, u), strict=True)
+            set_hint(model, u, Hint._make(new + old if len(old) else new for new, old in pairs))
         chain = spline.layout.chain(self._stiffness.log_alpha, readings.node, value, log_sigma)
         curve = declare_curve(chain, f"{name}_")
         self.values = pm.Deterministic(name, curve[np.argsort(readings.rows)], dims=dims)
@@ -189,8 +189,8 @@ class _Stiffness(NamedTuple):
 def _declare(spline: Spline, name: str) -> _Stiffness:
     """Add the spline's hyperparameters to the model in context, under this name."""
     model, stiffness = pm.modelcontext(None), replace(spline.stiffness, prefix=f"{name}_")
-    model.add_coord(stiffness.dim, length=stiffness.psi.shape[1])
-    symbolic = lifted(replace(spline, stiffness=stiffness), model.name_for(name))
+    model.add_coord(stiffness.dim, range(stiffness.psi.shape[1]))
+    symbolic = lifted(replace(spline, stiffness=stiffness))
     symbolic.declare()
     u = model[f"{name}_u"]
     return _Stiffness(u, symbolic.log_alpha({f"{name}_u": u}))

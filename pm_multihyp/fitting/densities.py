@@ -34,7 +34,7 @@ class SpecDensity(Density):
             spec = replace(spec, readings=replace(spec.readings, scatter=empty))
 
         def build() -> Program:
-            model = spec.model(approximate=self.approximate)
+            model = spec.model(approximate=self.approximate, shared=True)
             names = [variable.name for variable in model.free_RVs if variable.name != "shifts"]
             reported = names + ["latent"] * ("latent" in model.named_vars)
             # Terms and Laplace's method run in Python anyway.

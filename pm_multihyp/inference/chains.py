@@ -63,8 +63,9 @@ class Sampler(Generic[Kind]):
         )
         kept = np.arange(settings.draws)[::-stride][::-1]
         samples, likelihood = self._density.describe(flats[:, kept])
-        more = {"log_likelihood": (("chain", "draw"), likelihood)}
-        thinned = stats.isel(draw=kept).assign(more, rate=stats["diverging"].mean("draw"))
+        thinned = stats.isel(draw=kept).assign(
+            log_likelihood=(("chain", "draw"), likelihood), rate=stats["diverging"].mean("draw")
+        )
         return Run(samples, thinned, stats["energy"].to_numpy())
 
     def scattered(self, chains: int) -> Floats:

@@ -10,7 +10,7 @@ import pymc as pm
 from pymc.initial_point import make_initial_point_fn
 
 from pm_multihyp.arrays import SMALL_STEP, Floats, Point
-from pm_multihyp.distributions.wander import Hint, hint_of
+from pm_multihyp.distributions.wander import Hint
 from pm_multihyp.inference.program import Program
 
 
@@ -94,10 +94,9 @@ class Density:
     @property
     def hints(self) -> dict[str, Hint]:
         """The hint in use for each wandering variable."""
-        shared = {name: hint_of(self.program.model[name]) for name in self.program.wandering}
         return {
             name: Hint._make(self.data.get(part.name, part.get_value()) for part in hint)
-            for name, hint in shared.items()
+            for name, hint in self.program.wandering.items()
         }
 
     @property
@@ -138,9 +137,7 @@ class Density:
             )
             precision = np.maximum((slope - moved_slope) / SMALL_STEP, 0)
             new = precision, slope + precision * centre
-            for part, before, after in zip(
-                hint_of(self.program.model[name]), old, new, strict=True
-            ):
+            for part, before, after in zip(self.program.wandering[name], old, new, strict=True):
                 data[part.name] = after if share == 1 else before + share * (after - before)
         return self.with_data(data, start)
 

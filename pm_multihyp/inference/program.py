@@ -14,7 +14,7 @@ from pytensor.graph import ancestors, clone_replace, rewrite_graph
 from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from pm_multihyp.distributions.wander import Preconditioner
+from pm_multihyp.distributions.wander import Hint, Preconditioner
 from pm_multihyp.inference.interpreted import INTERPRETED
 from pm_multihyp.internals.graphs import bare_function
 from pm_multihyp.precision import double_precision
@@ -65,11 +65,15 @@ class Program:
     ) -> None:
         self.model, self._native = model, native
         self.names = [rv.name for rv in model.free_RVs]
-        self.wandering = [
-            rv.name
+        # Shared variables take the place of each wandering variable's hint.
+        self.wandering = {
+            rv.name: Hint._make(
+                pytensor.shared(values, f"{rv.name}_{part}")
+                for part, values in own.hint._asdict().items()
+            )
             for rv, own in model.rvs_to_transforms.items()
             if isinstance(own, Preconditioner)
-        ]
+        }
         self.reported, self.standard = list(reported or self.names), {*standard, *self.wandering}
         self._integrated = [
             model[name] for name in self.names if name in {*integrated, *self.wandering}
@@ -83,11 +87,16 @@ class Program:
         That holds the reported variables, and then the log likelihood's gradient with respect to
         each wandering one.
         """
-        values, (density, likelihood, *described) = self._terms()
+        values, outputs = self._terms()
+        count = len(outputs)
+        for name, hint in self.wandering.items():
+            outputs, coloured = Preconditioner(hint).substituted(
+                values[self.names.index(name)], outputs
+            )
+            outputs.append(coloured)
+        density, likelihood, *described = outputs[:count]
         gradient = pt.grad(density, values, disconnected_inputs="ignore")
-        for name in self.wandering:
-            coloured = Preconditioner.find(values[self.names.index(name)], [density])
-            described.append(pt.grad(likelihood, coloured, disconnected_inputs="ignore"))
+        described += pt.grad(likelihood, outputs[count:], disconnected_inputs="ignore")
         outputs = [density, _joined(gradient), likelihood, _joined(described)]
 
         flat, sizes = pt.dvector("flat"), pt.lvector("sizes")
@@ -113,7 +122,8 @@ class Program:
         model, outputs = self.model, []
         given = {rv: rv.type() for rv in model.free_RVs}
         for rv in model.free_RVs:
-            transform = model.rvs_to_transforms[rv]
+            hint = self.wandering.get(rv.name)
+            transform = model.rvs_to_transforms[rv] if hint is None else Preconditioner(hint)
             outputs.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
         inputs, outputs, shared = _with_data_as_inputs(
             [*given.values()], clone_replace(outputs, given)

@@ -36,6 +36,11 @@ class Field:
         """The name of the coefficients' dimension."""
         return f"{self.prefix}basis"
 
+    @property
+    def along_basis(self) -> dict[str, Any]:
+        """The keywords that give a PyMC variable one entry a coefficient."""
+        return {"shape": (self.psi.shape[1],), "dims": self.dim}
+
     def at_nodes(self, point: Values) -> Any:
         """Return the sum at each node."""
         return self.psi @ point[f"{self.prefix}u"]
@@ -57,6 +62,6 @@ class Field:
         log_range = pm.Normal(f"{self.prefix}log_range", *range_prior)
         if abrupt:
             # exp(asinh(local)) gives the steps exponential tails. Heavier ones make separate modes.
-            local = pm.Normal(f"{self.prefix}local", dims=self.dim)
+            local = pm.Normal(f"{self.prefix}local", **self.along_basis)
             scale *= local + pt.sqrt(1 + local**2)
-        Wander(f"{self.prefix}u", level, scale, log_range, dims=self.dim)
+        Wander(f"{self.prefix}u", level, scale, log_range, **self.along_basis)

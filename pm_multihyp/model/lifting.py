@@ -25,20 +25,28 @@ Structure = Annotated[Record, "structure"]
 
 
 class _Entries(NamedTuple):
-    """A sparse matrix of the given ``height``, whose products are differentiable."""
+    """A sparse matrix whose products are differentiable."""
 
     entries: Any
     rows: Any
     columns: Any
-    height: Any
+    shape: Any
 
     def __matmul__(self, vector: Any) -> Any:
-        return expand(vector, pt.zeros((self.height,)), self.entries, self.rows, self.columns)
+        return expand(vector, pt.zeros(self.shape[:1]), self.entries, self.rows, self.columns)
 
 
-def lifted(record: Record, root: str = "") -> Record:
-    """Return a copy in which each leaf is a shared variable, whose name starts with ``root``."""
-    result: Record = _rebuilt(record, root, lambda name, leaf: pytensor.shared(leaf, name), [])
+def lifted(record: Record, shared: bool = False) -> Record:
+    """Return a copy in which each leaf is a PyTensor constant, or else a shared variable.
+
+    Only a program can replace the latter. A model for users must not have them, since PyMC's
+    predictive sampling would take them for new data, and redraw all that depends on them.
+    """
+
+    def lift(name: str, leaf: Any) -> Any:
+        return pytensor.shared(leaf, name) if shared else pt.constant(leaf)
+
+    result: Record = _rebuilt(record, "", lift, [])
     return result
 
 
@@ -59,7 +67,7 @@ def _rebuilt(
 
     if isinstance(value, sparse.csr_array):
         rows = np.repeat(np.arange(value.shape[0]), np.diff(value.indptr))
-        value = _Entries(value.data, rows, value.indices.astype(np.int64), value.shape[0])
+        value = _Entries(value.data, rows, value.indices.astype(np.int64), value.shape)
     if isinstance(value, np.ndarray | Real) and not isinstance(value, bool):
         leaf = np.asarray(value)
         structure.append((path, leaf.dtype.kind, leaf.ndim))

@@ -15,13 +15,13 @@ from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model import nodes as placing
 from pm_multihyp.model.field import Field, Hyperprior
 from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoiseModel, NoNoise, VaryingNoise
-from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, without_outliers
+from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, less_columns, without_outliers
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings, Readings
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Spline
-from pm_multihyp.model.terms import PreparedTerm, Setting, Term
+from pm_multihyp.model.terms import Columns, PreparedTerm, Setting, Term
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,11 @@ class Plan:
         else:
             data = self.sorted.pool(edges)
         spline = lay_spline(self.prior, self.observations, x, data.x, *self._scales)
-        setting = Setting(x, spline.nodes, spline.amplitude)
         return Spec(
             spline.restrained(x) if self._counts else spline,
             self._noise(np.log(data.fixed_sigma)),
             self._readings(data, placing.nearest(spline.nodes, data.x)),
-            tuple(PreparedTerm(term, term.prepare(setting)) for term in self.terms),
+            self._terms,
         )
 
     def with_varying_noise(self, spec: Spec) -> Spec:
@@ -150,11 +149,22 @@ class Plan:
         return centre, amplitude
 
     @cached_property
+    def _terms(self) -> tuple[PreparedTerm, ...]:
+        if not self.terms:
+            return ()
+        x = self._xy[0]
+        spline = lay_spline(self.prior, self.observations, x, x, *self._scales)
+        setting = Setting(x, spline.nodes, spline.amplitude)
+        return tuple(PreparedTerm(term, term.prepare(setting)) for term in self.terms)
+
+    @cached_property
     def _pilot(self) -> Pilot:
         amplitude = self._scales[1]
         stated = self.prior.noise_scale or (self._known is not None and self._known.min())
         if not stated:
-            return guess_noise(*self._xy, amplitude)
+            (x, y), parts = self._xy, (term.at(term.start()) for term in self._terms)
+            columns = [part.matrix for part in parts if isinstance(part, Columns)]
+            return guess_noise(x, less_columns(y, columns) if columns else y, amplitude)
         return Pilot(float(stated), RESOLUTION * amplitude, False)
 
     @cached_property

@@ -40,16 +40,22 @@ class Spec:
         log_sigma = self.noise.log_sigma(point, readings.node, label)
         chain = spline.layout.chain(log_alpha, readings.node, readings.y - spline.centre, log_sigma)
         for term in self.terms:
-            chain = term.added_to(chain, point)
+            chain = term.at(point).added_to(chain)
         return chain
 
     @double_precision()
-    def model(self, coords: Mapping[str, Any] | None = None, approximate: bool = False) -> pm.Model:
-        """Return the PyMC model. ``coords`` may label its dimensions, and see `Readings.observe`.
+    def model(
+        self,
+        coords: Mapping[str, Any] | None = None,
+        approximate: bool = False,
+        shared: bool = False,
+    ) -> pm.Model:
+        """Return the PyMC model. ``coords`` may label its dimensions.
 
-        Its arrays are shared variables, so that one compiled graph serves every spec like it.
+        See `Readings.observe` for ``approximate``. If its arrays are ``shared``, one compiled
+        program serves every spec like this one.
         """
-        spec, counted = lifted(self), {dim: range(length) for dim, length in self.lengths.items()}
+        spec, counted = lifted(self, shared), {dim: range(n) for dim, n in self.lengths.items()}
         with pm.Model(coords=counted | dict(coords or {}), model=None) as model:
             spec.spline.declare()
             spec.noise.declare()

@@ -80,9 +80,9 @@ class Spline:
             level = pm.Normal(f"{prefix}level", 0, self.level_sd)
             stiffness.declare_wander(level, (1.2, 1.0), (-1.5, 2.0), abrupt=True)
         elif stiffness.hyperprior == "normal":
-            pm.Normal(f"{prefix}u", 0, self.level_sd, dims=stiffness.dim)
+            pm.Normal(f"{prefix}u", 0, self.level_sd, **stiffness.along_basis)
         else:
-            pm.Flat(f"{prefix}u", dims=stiffness.dim)
+            pm.Flat(f"{prefix}u", **stiffness.along_basis)
 
     def log_alpha(self, point: Values) -> Any:
         """Return log α at the sites."""

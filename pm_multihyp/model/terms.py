@@ -98,10 +98,10 @@ class PreparedTerm:
         for own, prior in self.term.priors.items():
             pm.Normal(self._name_of(own), *prior)
 
-    def added_to(self, chain: Chain, point: Values) -> Chain:
-        """Return the chain with the term as part of its signal."""
+    def at(self, point: Values) -> Columns | Drift:
+        """Return the term, given the hyperparameters."""
         values = self.arrays | {own: point[self._name_of(own)] for own in self.term.priors}
-        return self.term.contribute(library_of(chain.log_alpha), **values).added_to(chain)
+        return self.term.contribute(library_of(*values.values()), **values)
 
     def _name_of(self, hyperparameter: str) -> str:
         return f"{self.term.name}_{hyperparameter}"

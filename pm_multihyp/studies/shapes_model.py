@@ -74,7 +74,7 @@ class Shapes:
         structure, leaves = taken_apart(self)
 
         def build() -> Program:
-            return Program(lifted(self)._model(lengths), native=True)
+            return Program(lifted(self, shared=True)._model(lengths), native=True)
 
         data = leaves | lengths
         return Density(shared_program(structure, build, data, point), data, point)

@@ -8,7 +8,7 @@ from pytensor.compile import Mode
 from scipy import stats
 
 from pm_multihyp.distributions import loops
-from pm_multihyp.distributions.wander import Preconditioner, Wander
+from pm_multihyp.distributions.wander import Hint, Preconditioner, Wander
 
 PYTHON = Mode("py", "fast_compile")
 H, LEVEL, LOG_RANGE = 7, 0.4, -1.0
@@ -33,8 +33,8 @@ def test_density_and_draws_are_the_dense_normals():
 
 
 def test_preconditioner_standardises_the_stand_in_posterior():
-    inputs = [pt.as_tensor(np.float64(p)) for p in (LEVEL, SCALE, LOG_RANGE, PRECISION, PULL)]
-    white, transform = pt.dvector(), Preconditioner()
+    inputs = [pt.as_tensor(np.float64(p)) for p in (LEVEL, SCALE, LOG_RANGE)]
+    white, transform = pt.dvector(), Preconditioner(Hint(PRECISION, PULL))
     u = transform.backward(white, *inputs)
     outputs = [u, transform.forward(u, *inputs), transform.log_jac_det(white, *inputs)]
     function = pytensor.function([white], outputs, mode=PYTHON)

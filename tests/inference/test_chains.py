@@ -52,7 +52,7 @@ def test_short_chains_run_on_from_where_they_stopped(mode, runs):
     draws = estimate.samples["v"]
     assert draws.shape == (4, 150)
     assert np.isin(draws, runs.calls[0][2]).mean() == pytest.approx(150 / sum(lengths), abs=0.02)
-    assert stats.kstest(draws.ravel(), "norm", (3, 2)).pvalue > 0.001
+    assert stats.kstest((draws.ravel() - 3) / 2, "norm").pvalue > 0.001
 
 
 @pytest.mark.parametrize(("asked", "accept"), [(None, 1 - 0.2 / 3), (0.85, 0.85)])

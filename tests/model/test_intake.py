@@ -191,7 +191,7 @@ FRAME = pd.DataFrame({"time": X, "flux": Y, "raw": ["1", "2", "1,5", *"45678"]})
     ],
 )
 def test_errors_come_before_anything_compiles(data, options, message, monkeypatch):
-    monkeypatch.setattr("pm_multihyp.fitting.mode.bind", None)
+    monkeypatch.setattr("pm_multihyp.fitting.densities.shared_program", None)
     with pytest.raises(ValueError, match=message):
         mh.fit(*data, progressbar=False, **options)
 
