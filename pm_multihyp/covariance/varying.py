@@ -113,7 +113,7 @@ def _draw_coefficients(mode: Mode[Density], draws: int, rng: np.random.Generator
     """Hold the scales at their mode, and draw the rest from Laplace's approximation."""
     normal = _at_mean(mode.normal, mode.density)
     whites = rng.standard_normal((draws, len(mode.coupled))) * mode.coupled
-    return mode.density.describe(np.array([[normal.colour(white) for white in whites]]))[0]
+    return mode.density.point_at(np.array([[normal.colour(white) for white in whites]]))
 
 
 def _is_lumpy(y: Floats) -> bool:

@@ -140,15 +140,16 @@ class Preconditioner(Transform):
         return value.type.filter_variable(loops.colour(value, *inputs[-3:], *self.hint)[0])
 
     def substituted(self, value: TensorVariable, graph: list[Any]) -> tuple[list[Any], Any]:
-        """Put this hint into a merged graph, in place of the one with which it colours the value.
+        """Put this hint into a graph, in place of the one with which it colours the value.
 
         Returns the new graph, and the coefficients in it. PyMC lets a transform hold only
         constants, so a hint that is to vary has to be put in afterwards.
         """
         nodes = (own.owner for own in ancestors(graph) if own.owner)
-        old = next(node for node in nodes if node.op == loops.colour and node.inputs[0] is value)
-        new = loops.colour(*old.inputs[:4], *self.hint)
-        return graph_replace(graph, dict(zip(old.outputs, new, strict=True)), strict=False), new[0]
+        old = [node for node in nodes if node.op == loops.colour and node.inputs[0] is value]
+        new = loops.colour(*old[0].inputs[:4], *self.hint)
+        pairs = {own: fresh for node in old for own, fresh in zip(node.outputs, new, strict=True)}
+        return graph_replace(graph, pairs, strict=False), new[0]
 
     def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
         """Return the log determinant of `backward`, which is triangular."""

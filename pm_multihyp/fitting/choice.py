@@ -50,7 +50,7 @@ class Candidate:
         mode, (plugged_in, count) = self.mode, self.spec.held_out(self.mode.point)
         excess = 0.0
         for white in np.random.default_rng(0).standard_normal((_PROBES, len(mode.normal.mean))):
-            nearby = mode.density.describe(mode.normal.colour(SMALL_STEP * white))[0]
+            nearby = mode.density.point_at(mode.normal.colour(SMALL_STEP * white))
             change = self.spec.held_out(nearby)[0] - plugged_in
             excess += float(np.sum(count * change**2)) / SMALL_STEP**2 / _PROBES
         return float(np.sum(count * plugged_in) - excess)

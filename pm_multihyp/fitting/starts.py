@@ -79,8 +79,12 @@ def _scan_level(density: SpecDensity, point: Point, tilt: Floats | float = 0.0) 
     def at(level: float) -> Point:
         return point | {"level": np.array(level + np.mean(tilt)), "u": level * constant + tilt}
 
+    # The density has no hints yet, so its coordinates are linear in the level.
+    origin = density.flatten(at(0.0))
+    direction = density.flatten(at(1.0)) - origin
+
     def height(level: float) -> float:
-        log_evidence = density.describe(density.flatten(at(level)))[1]
+        log_evidence = density.log_likelihood(origin + level * direction)
         return float(log_evidence - (level / spline.level_sd) ** 2 / 2)
 
     # The loosest curve must be free to turn at every node.

@@ -148,7 +148,7 @@ def check_concavity(
         return value, gradient[tested] * (np.exp(place) if in_logs else 1)
 
     def named(place: Floats) -> Point:
-        point = low.describe(flat(place))[0]
+        point = low.point_at(flat(place))
         return {name: point[name] for name in between}
 
     with np.errstate(all="ignore"):

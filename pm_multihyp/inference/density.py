@@ -33,6 +33,7 @@ class Density:
             program.evaluate.function,
             program.evaluate.arguments(data),
         )
+        self._for_constraining = program.constrain.arguments(data)
         self._for_unconstraining = program.unconstrain.arguments(data)
         self._shapes = {name: np.shape(point[name]) for name in program.reported}
         parts = self._unconstrained(point)
@@ -57,15 +58,22 @@ class Density:
         value, gradient, _, _ = self._evaluate(flat, self._sizes, *self._arguments)
         return float(value), gradient
 
+    def log_likelihood(self, flat: Floats) -> float:
+        """Return the log density of the observed variables, with any potentials."""
+        return float(self._evaluate(flat, self._sizes, *self._arguments)[2])
+
+    def point_at(self, flats: Floats) -> Point:
+        """Return the reported variables' values, for a flat vector or any array of them."""
+        function, rows = self.program.constrain.function, flats.reshape(-1, flats.shape[-1])
+        described = [function(row.copy(), self._sizes, *self._for_constraining)[-1] for row in rows]
+        return self._split(described, flats.shape[:-1])
+
     def describe(self, flats: Floats) -> tuple[Point, Floats]:
-        """Return the variables' values and the log likelihood, for any array of flat vectors."""
+        """Return `point_at` and the log likelihood together."""
         batch, rows = flats.shape[:-1], flats.reshape(-1, flats.shape[-1])
         results = [self._evaluate(row.copy(), self._sizes, *self._arguments)[2:] for row in rows]
-        values, point, start = np.array([result[1] for result in results]), {}, 0
-        for name, shape in self._shapes.items():
-            stop = start + math.prod(shape)
-            point[name], start = values[:, start:stop].reshape((*batch, *shape)).copy(), stop
-        return point, np.reshape([result[0] for result in results], batch)
+        likelihoods, described = zip(*results, strict=True)
+        return self._split(described, batch), np.reshape(likelihoods, batch)
 
     def flatten(self, point: Point) -> Floats:
         """Return the flat vector at which the variables have these values."""
@@ -149,6 +157,13 @@ class Density:
             start = stop - len(point[name])
             slopes[name], stop = described[start:stop], start
         return slopes
+
+    def _split(self, described: Sequence[Floats], batch: tuple[int, ...]) -> Point:
+        values, point, start = np.array(described), {}, 0
+        for name, shape in self._shapes.items():
+            stop = start + math.prod(shape)
+            point[name], start = values[:, start:stop].reshape((*batch, *shape)).copy(), stop
+        return point
 
     def _unconstrained(self, point: Point) -> Any:
         variables = self.program.model.free_RVs

@@ -18,7 +18,7 @@ class Integrating:
         self.inner, self._plain, self._under_integral = density.entries_of(names), density, density
         model = density.program.model
         if any(model.rvs_to_transforms[model[name]] for name in names):
-            point = density.describe(density.start)[0]
+            point = density.point_at(density.start)
             self._under_integral = Density(Program(model, integrated=names), density.data, point)
 
     def climb(self, start: Floats) -> Summit:

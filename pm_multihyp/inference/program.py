@@ -37,6 +37,17 @@ class Compiled(NamedTuple):
         return [np.require(value, own.dtype, ["C", "W"]) for value, own in pairs]
 
 
+class _Graph(NamedTuple):
+    """What follows from the ``inputs``: a flat vector, and the sizes of its variables' axes."""
+
+    inputs: list[Any]
+    density: Any
+    gradient: Any
+    likelihood: Any
+    reported: Any
+    description: Any
+
+
 class Program:
     """The graphs of a model whose free variables are all continuous.
 
@@ -87,33 +98,24 @@ class Program:
         That holds the reported variables, and then the log likelihood's gradient with respect to
         each wandering one.
         """
-        values, outputs = self._terms()
-        count = len(outputs)
-        for name, hint in self.wandering.items():
-            outputs, coloured = Preconditioner(hint).substituted(
-                values[self.names.index(name)], outputs
-            )
-            outputs.append(coloured)
-        density, likelihood, *described = outputs[:count]
-        gradient = pt.grad(density, values, disconnected_inputs="ignore")
-        described += pt.grad(likelihood, outputs[count:], disconnected_inputs="ignore")
-        outputs = [density, _joined(gradient), likelihood, _joined(described)]
-
-        flat, sizes = pt.dvector("flat"), pt.lvector("sizes")
-        pieces, start, axis = {}, 0, 0
-        for value in values:
-            shape = [sizes[axis + i] for i in range(value.ndim)]
-            stop = start + (pt.prod(shape) if shape else 1)
-            piece = flat[start:stop].reshape(shape) if shape else flat[start]
-            pieces[value], start, axis = value.type.filter_variable(piece), stop, axis + value.ndim
-        inputs, outputs, shared = _with_data_as_inputs(
-            [flat, sizes], clone_replace(outputs, pieces)
-        )
+        graph = self._graph
+        outputs = [graph.density, graph.gradient, graph.likelihood, graph.description]
+        inputs, outputs, shared = _with_data_as_inputs(graph.inputs, outputs)
         mode = _NATIVE if self._native else INTERPRETED
         function = pm.compile(
             inputs, outputs, mode=mode, on_unused_input="ignore", trust_input=True
         )
         return Compiled(bare_function(function) if self._native else _guarded(function), shared)
+
+    @cached_property
+    @double_precision()
+    def constrain(self) -> Compiled:
+        """The same inputs → outputs whose last starts with the reported variables.
+
+        In Python, leaving out the density and its gradient saves most of the time.
+        """
+        graph = self._graph
+        return self.evaluate if self._native else _uncompiled(graph.inputs, [graph.reported])
 
     @cached_property
     @double_precision()
@@ -125,13 +127,36 @@ class Program:
             hint = self.wandering.get(rv.name)
             transform = model.rvs_to_transforms[rv] if hint is None else Preconditioner(hint)
             outputs.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
-        inputs, outputs, shared = _with_data_as_inputs(
-            [*given.values()], clone_replace(outputs, given)
-        )
-        function = pytensor.function(
-            inputs, outputs, UNCOMPILED, on_unused_input="ignore", trust_input=True
-        )
-        return Compiled(_guarded(function), shared)
+        return _uncompiled([*given.values()], clone_replace(outputs, given))
+
+    @cached_property
+    @double_precision()
+    def _graph(self) -> _Graph:
+        values, outputs = self._terms()
+        count = len(outputs)
+        for name, hint in self.wandering.items():
+            value = values[self.names.index(name)]
+            outputs, coloured = Preconditioner(hint).substituted(value, outputs)
+            outputs.append(coloured)
+        density, likelihood, *reported = outputs[:count]
+        gradient = pt.grad(density, values, disconnected_inputs="ignore")
+        slopes = pt.grad(likelihood, outputs[count:], disconnected_inputs="ignore")
+
+        flat, sizes = pt.dvector("flat"), pt.lvector("sizes")
+        pieces, start, axis = {}, 0, 0
+        for value in values:
+            shape = [sizes[axis + i] for i in range(value.ndim)]
+            stop = start + (pt.prod(shape) if shape else 1)
+            piece = flat[start:stop].reshape(shape) if shape else flat[start]
+            pieces[value], start, axis = value.type.filter_variable(piece), stop, axis + value.ndim
+        whole = [
+            density,
+            _joined(gradient),
+            likelihood,
+            _joined(reported),
+            _joined(reported + slopes),
+        ]
+        return _Graph([flat, sizes], *clone_replace(whole, pieces))
 
     def _terms(self) -> tuple[list[Any], list[Any]]:
         """Return the transformed values; and from them the density, likelihood and description."""
@@ -161,6 +186,13 @@ def _with_data_as_inputs(inputs: list[Any], outputs: Any) -> tuple[list[Any], An
     shared = [own for own in ancestors(outputs) if isinstance(own, TensorSharedVariable)]
     fresh = {own: own.type() for own in shared}
     return [*inputs, *fresh.values()], clone_replace(outputs, fresh), shared
+
+
+def _uncompiled(inputs: list[Any], outputs: list[Any]) -> Compiled:
+    """Return a function that is quick to build, for a small graph."""
+    inputs, outputs, shared = _with_data_as_inputs(inputs, outputs)
+    options: dict[str, Any] = {"on_unused_input": "ignore", "trust_input": True}
+    return Compiled(_guarded(pytensor.function(inputs, outputs, UNCOMPILED, **options)), shared)
 
 
 def _guarded(function: Any) -> Callable[..., Any]:

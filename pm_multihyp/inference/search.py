@@ -65,12 +65,12 @@ class Mode(Generic[Kind]):
     @cached_property
     def log_likelihood(self) -> float:
         """The log density of the data at the mode."""
-        return float(self.density.describe(self.density.start)[1])
+        return self.density.log_likelihood(self.density.start)
 
     def linearised(self, whites: Floats) -> Point:
         """Carry standard normals through `normal` to first order, so that the draws are normal."""
         flats = np.array([self.normal.colour(SMALL_STEP * white) for white in whites])
-        nearby = self.density.describe(flats)[0]
+        nearby = self.density.point_at(flats)
         return {name: at + (nearby[name] - at) / SMALL_STEP for name, at in self.point.items()}
 
 
@@ -83,7 +83,7 @@ def find_modes(density: Kind, starts: Iterable[Floats], guide: Guide) -> list[Mo
         integrating, modes = Integrating(density, guide.integrated), []
         for start in starts:
             position, height, converged = integrating.climb(start)
-            point = density.describe(position)[0]
+            point = density.point_at(position)
             modes.append(
                 Mode(density.starting_at(position), point, height, converged, integrating.inner)
             )
@@ -103,13 +103,13 @@ def _settle(density: Kind, guide: Guide) -> Mode[Kind]:
         "tolerance": _ROUND_TOLERANCE if wandering else guide.tolerance,
         "steps": _ROUND_STEPS if wandering else 2000,
     }
-    point = density.describe(density.start)[0]
+    point = density.point_at(density.start)
     for turn in range(_MAX_ROUNDS if wandering else 1):
         if density.adapts:
             # The alternation can cycle, so late rounds average the coordinates.
             density = density.adapted_to_point(point, 1 / max(1, turn - _UNDAMPED_ROUNDS))
         summit = climb(density, density.start, **options)
-        point = density.describe(summit.position)[0]
+        point = density.point_at(summit.position)
         moved = np.abs(summit.position - density.start)[coupled].max(initial=0)
         if converged := bool(summit.converged and (not wandering or moved < _SETTLED)):
             break

@@ -118,14 +118,13 @@ class Chain(NamedTuple):
     def moments(self) -> Moments:
         """Return posterior means and variances."""
         if not self.columns.size:
-            mean, variance, of_signal, [held_mean], held_variance = self._sweep("moments")
-            leverage = of_signal[self.node] * np.exp(-2 * self.log_sigma)
-            return Moments(mean, variance, held_mean, held_variance, leverage)
+            mean, variance, held_means, held_variance, leverage = self._sweep("moments")
+            return Moments(mean, variance, held_means[0], held_variance, leverage)
         coefficients, root = self.coefficients()
         mean, variance, held_mean, held_variance, leverage = self.given(coefficients).moments()
         surprise, unsure = np.nan_to_num(self.value - self.columns @ coefficients - held_mean), 0.0
         for batch in self._batches(self.columns @ root):
-            means, _, _, held_means, _ = self._sweep("moments", batch)
+            means, _, held_means, _, _ = self._sweep("moments", batch)
             variance = variance + np.sum(means.reshape(len(mean), _BATCH, -1) ** 2, axis=1)
             unsure += np.sum((batch - held_means) ** 2, axis=0)
         # An observation has helped to fix the coefficients, unless it is a gap.

@@ -67,9 +67,9 @@ def specialise(name: str, *sizes: Any) -> Callable[..., Any]:
     def moments(arrays: Arrays, anchor: int) -> Any:
         weight, tied, nodes = _merge_everywhere(arrays, anchor, shape)
         signal = signal_length(shape)
-        mean, variance = _hold_out(arrays, weight, tied, nodes, signal)
+        mean, variance, leverage = _hold_out(arrays, weight, tied, nodes, signal)
         states = nodes[:, 2 * signal :]
-        return states[:, shape.size :], states[:, : shape.size], nodes[:, 0], mean, variance
+        return states[:, shape.size :], states[:, : shape.size], mean, variance, leverage
 
     def draw(arrays: Arrays, anchor: int, normals: Floats, shifts: Floats) -> Any:
         counts = shape.order, shape.drifts, shape.sides
@@ -206,21 +206,23 @@ def _split_draw(
 @compiled
 def _hold_out(
     arrays: Arrays, weight: Floats, tied: Floats, nodes: Floats, first: int
-) -> tuple[Floats, Floats]:
-    """Predict each observation from the other nodes and from its ties, noise included.
+) -> tuple[Floats, Floats, Floats]:
+    """Predict each observation from the other nodes and from its ties; also give its leverage.
 
-    The signal's variance and means without the node's data start at column ``first``.
+    The signal's variance is in the first column of ``nodes``. That without the node's data is in
+    column ``first``, followed by its means.
     """
     node, values, log_sigma = arrays[4], arrays[5], arrays[6]
-    means, variance = np.empty(values.shape), np.empty(len(node))
+    means, variance, leverage = np.empty(values.shape), np.empty(len(node)), np.empty(len(node))
     for i in range(len(node)):
         tied_weight = tied[node[i], WEIGHT] - weight[i]
         signal_variance = 1 / (1 / nodes[node[i], first] + tied_weight)
-        variance[i] = signal_variance + np.exp(2 * log_sigma[i])
+        variance[i] = signal_variance + (1 / weight[i] if weight[i] else np.exp(2 * log_sigma[i]))
+        leverage[i] = weight[i] * nodes[node[i], 0]
         for side in range(len(values)):
             mean, target = nodes[node[i], first + 1 + side], tied[node[i], TARGET + side]
             if tied_weight > 0:
                 own_pull = weight[i] * (values[side, i] - target) if weight[i] > 0 else 0.0
                 mean += signal_variance * (tied_weight * (target - mean) - own_pull)
             means[side, i] = mean
-    return means, variance
+    return means, variance, leverage
