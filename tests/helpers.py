@@ -1,9 +1,12 @@
 import numpy as np
+import pytest
 from pytensor.compile import Mode
 
 import pm_multihyp as mh
 
 PYTHON = Mode("py", "fast_compile")
+# A hyperparameter that one point pins, as at the spike's tip, is beyond any importance sampling.
+PINNED_HYPERPARAMETER = pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 
 
 def ml2(*data, **options):

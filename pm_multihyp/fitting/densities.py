@@ -36,10 +36,15 @@ class SpecDensity(Density):
         def build() -> Program:
             model = spec.model(approximate=self.approximate, shared=True)
             names = [variable.name for variable in model.free_RVs if variable.name != "shifts"]
-            reported = names + ["latent"] * ("latent" in model.named_vars)
-            # Terms and Laplace's method run in Python anyway.
-            native = not (self.approximate or spec.terms)
-            return Program(model, native=native, reported=reported, standard=("local", "shifts"))
+            samples_curve = "latent" in model.named_vars
+            return Program(
+                model,
+                # Terms and Laplace's method run in Python anyway.
+                native=not (self.approximate or spec.terms),
+                reported=names + ["latent"] * samples_curve,
+                standard=("local", "shifts"),
+                adaptable=not samples_curve,
+            )
 
         structure, leaves = taken_apart(spec)
         data = {**(hints or {}), **leaves, **spec.lengths}

@@ -63,6 +63,8 @@ class Program:
     standard
         Vectors whose posterior is about standard normal, as the wandering ones' is. No curvature
         is measured for them, and they are not checked for convergence.
+    adaptable
+        Whether to also find the slopes from which hints are made, which can cost a further solve.
     """
 
     def __init__(
@@ -73,8 +75,9 @@ class Program:
         integrated: Collection[str] = (),
         reported: Sequence[str] = (),
         standard: Collection[str] = (),
+        adaptable: bool = True,
     ) -> None:
-        self.model, self._native = model, native
+        self.model, self._native, self._adaptable = model, native, adaptable
         self.names = [rv.name for rv in model.free_RVs]
         # Shared variables take the place of each wandering variable's hint.
         self.wandering = {
@@ -95,8 +98,8 @@ class Program:
     def evaluate(self) -> Compiled:
         """(flat, sizes, *data) → log density, gradient, log likelihood, and a flat description.
 
-        That holds the reported variables, and then the log likelihood's gradient with respect to
-        each wandering one.
+        That holds the reported variables, and then the *slopes*: the log likelihood's gradient
+        with respect to each wandering one.
         """
         graph = self._graph
         outputs = [graph.density, graph.gradient, graph.likelihood, graph.description]
@@ -140,7 +143,8 @@ class Program:
             outputs.append(coloured)
         density, likelihood, *reported = outputs[:count]
         gradient = pt.grad(density, values, disconnected_inputs="ignore")
-        slopes = pt.grad(likelihood, outputs[count:], disconnected_inputs="ignore")
+        coloured = outputs[count:] if self._adaptable else []
+        slopes = pt.grad(likelihood, coloured, disconnected_inputs="ignore")
 
         flat, sizes = pt.dvector("flat"), pt.lvector("sizes")
         pieces, start, axis = {}, 0, 0

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import pm_multihyp as mh
-from tests.helpers import ml2, noisy_wave
+from tests.helpers import PINNED_HYPERPARAMETER, ml2, noisy_wave
 
 
 def test_every_method_recovers_the_spike(any_fit, fits, spike):
@@ -31,6 +31,7 @@ def test_laplace_widens_ml2_and_pays_occam_factors(fits):
     assert fits["laplace"].log_evidence < fits["evidence"].log_evidence - 5
 
 
+@PINNED_HYPERPARAMETER
 def test_arviz_reads_a_nuts_fit_as_it_is(fits, spike):
     idata = fits["nuts"].idata
     assert_allclose(idata["observed_data"]["y"], spike.y)
@@ -128,13 +129,13 @@ def test_a_short_run_says_that_it_has_not_converged(spike):
 
 def test_a_second_fit_compiles_nothing_and_leaves_the_first_alone(fits):
     first, x, y = fits["nuts"], *noisy_wave(5, n=45)
-    band, data = first.predict(), first.model.rvs_to_values[first.model["y"]].get_value()
+    band, data = first.predict(), first.model.rvs_to_values[first.model["y"]].data.copy()
     ml2(x, y).predict()
     with event.install_recorder("numba:compile") as compiled:
         ml2(x[5:], y[5:], method="laplace").predict()
     assert not compiled.buffer
     assert first.predict().equals(band)
-    assert_allclose(first.model.rvs_to_values[first.model["y"]].get_value(), data)
+    assert_allclose(first.model.rvs_to_values[first.model["y"]].data.copy(), data)
 
 
 def test_an_interrupt_stops_the_fit_and_the_next_one_works(fits, spike):

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import arviz_stats as azs
 import numpy as np
 import pymc as pm
 import pytest
@@ -45,21 +44,29 @@ HUM, WOBBLE = 0.5 * np.sin(2 * np.pi * X / 7 + 1), signal.lfilter([1], [1, -0.7]
 PLAIN = {"order": 2, "noise": "constant", "random_seed": 0}
 
 
-@pytest.mark.parametrize(
-    "method", ["evidence", "laplace", pytest.param("nuts", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("method", ["evidence", "laplace"])
 def test_a_term_of_columns_leaves_the_curve_alone(method, tmp_path):
     fit = ml2(X, CURVE + HUM + WHITE[0], terms=[Hum("hum", 7.0)], method=method, **PLAIN)
     assert fit.converged
     assert_same_band(fit.predict(), ml2(X, CURVE + WHITE[0], method=method, **PLAIN).predict(), 0.3)
     assert "hum_log_scale" in repr(fit)
     assert float((fit.idata["predictions"]["y"] - CURVE - HUM).std()) < 0.12
-    assert azs.loo_metrics(fit.idata).mean < 0.12
+    assert float(fit.idata["log_likelihood"]["y"].mean()) == pytest.approx(0.88, abs=0.15)
     fit.save(tmp_path / "fit.nc")
     assert mh.load(tmp_path / "fit.nc").predict().equals(fit.predict())
-    assert 40 < mh.next_inputs(fit, (50, 60))["x"][0] < 70
+    assert mh.best_input(fit, mh.utility.Mean()).x == pytest.approx(39, abs=4)
     with pytest.raises(ValueError, match="terms at its x"):
         fit.predict(pred_noise=True)
+
+
+@pytest.mark.slow
+def test_nuts_samples_a_terms_scale():
+    short = {"method": "nuts", "draws": 100, "tune": 60, "chains": 1}
+    with pytest.warns(mh.ConvergenceWarning, match="ESS"):
+        fit = ml2(X, CURVE + HUM + WHITE[0], terms=[Hum("hum", 7.0)], **short, **PLAIN)
+    scale = fit.summary().table.loc["hum_log_scale"]
+    assert scale["lower"] < np.log(HUM.std() / (CURVE + HUM).std()) < scale["upper"]
+    assert np.std(fit.predict()["mean"] - CURVE) < 0.04
 
 
 def test_a_compiled_term_keeps_nothing_of_the_first_data():

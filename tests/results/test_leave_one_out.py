@@ -10,10 +10,7 @@ from scipy import stats
 
 import pm_multihyp as mh
 from pm_multihyp.stacks import as_datatree
-from tests.helpers import ml2
-
-# A hyperparameter that one point pins, as at the spike's tip, is beyond any importance sampling.
-pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
+from tests.helpers import PINNED_HYPERPARAMETER, ml2
 
 N, SIGMA = 120, 0.3
 LOG_ALPHA = np.where(np.arange(N) % 40 < 10, -3.0, 4.0)
@@ -59,6 +56,7 @@ def test_after_recover_curve(gaps):
     assert float(((plain - y) ** 2).mean()) < 2.3 * SIGMA**2 < rmse**2
 
 
+@PINNED_HYPERPARAMETER
 def test_every_method_agrees_with_the_exact_leave_one_out(any_fit, fits, spike):
     posterior = fits["evidence"]._record.posterior
     chain = posterior.spec.chain(posterior.typical)
@@ -77,6 +75,7 @@ def test_effective_parameters_count_the_curve():
     assert azs.loo(fit.idata).p == pytest.approx(fit.effective_parameters, rel=0.2)
 
 
+@PINNED_HYPERPARAMETER
 def test_the_manuals_calls_run(fits):
     assert len(azs.compare({name: fit.idata for name, fit in fits.items()})) == 3
     azp.plot_ppc_dist(fits["nuts"].idata, group="predictions", num_samples=5)

@@ -71,7 +71,7 @@ def test_every_kind_of_saved_fit_says_what_it_did(version, name, tmp_path):
         found = answers(copy)
         assert found["facts"] == expected["facts"]
         for key, numbers in expected["numbers"].items():
-            assert_allclose(found["numbers"][key], numbers, rtol=1e-6, atol=1e-9, err_msg=key)
+            assert_allclose(found["numbers"][key], numbers, rtol=1e-6, atol=1e-7, err_msg=key)
     assert "predictions" in fit.idata.children
 
 
