@@ -52,7 +52,7 @@ def score(truth, n, inputs, sigma, method, seed):
     return {
         "coverage": np.mean((band["lower"] < y[n:]) & (y[n:] < band["upper"])),
         "RMSE": np.sqrt(np.mean((band["mean"] - truth(x[n:])) ** 2)),
-        "fitted σ": fit._surface.sigmas.mean(),
+        "fitted σ": float(fit.summary().facts["noise σ"]),
     }
 
 

@@ -1,4 +1,4 @@
-"""Compare ML-II with NUTS on a stand-in for the paper's spike."""
+"""Compare ML-II with NUTS on an imitation of the paper's spike."""
 
 from argparse import ArgumentParser
 

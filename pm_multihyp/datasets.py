@@ -1,6 +1,6 @@
 """Noisy test signals, each with its truth.
 
-"spike" stands in for the zebra-finch action potential of MacKay and Takeuchi's paper, which is
+"spike" imitates the zebra-finch action potential of MacKay and Takeuchi's paper, which is
 not available; it has their 100 points and noise of 1000. "blocks", "bumps", "heavisine" and
 "doppler" are those of Donoho and Johnstone (1994), scaled to a standard deviation of 7.
 """

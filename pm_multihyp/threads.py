@@ -9,5 +9,5 @@ _controller = cache(ThreadpoolController)
 
 
 def one_thread() -> Any:
-    """Return the context."""
+    """Return a context in which BLAS uses one thread. Leaving it restores the limit before."""
     return _controller().limit(limits=1)

@@ -9,7 +9,7 @@ import pandas as pd
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_count
 from pm_multihyp.decisions.problem import surface_of
-from pm_multihyp.decisions.search import scatter
+from pm_multihyp.decisions.search import cover
 from pm_multihyp.decisions.targets import Targets
 from pm_multihyp.results.surface import Surface
 
@@ -69,7 +69,7 @@ def next_inputs(
     box, breadth = space.box("bounds", bounds, fixed, hull), min(len(region.free), 4)
     targets = Targets.over(surface, region, _TARGETS * breadth)
     many = _CANDIDATES * min(len(space.axes), 4)
-    candidates = [scatter(box, many), box.clip(scatter(region, many))]
+    candidates = [cover(box, many), box.clip(cover(region, many))]
     if box.is_line:
         candidates.append(surface.steps(box, _CANDIDATES_CORRELATION))
     places = np.unique(np.vstack(candidates), axis=0)

@@ -54,7 +54,7 @@ class Problem:
     def optima(self) -> tuple[Floats, str]:
         """Return the distinct local maxima, best first, and a note of any part left out."""
         box, space = self.box, self.surface.space
-        points = np.vstack([search.scatter(box, _SCATTERED), self.surface.landmarks(box)])
+        points = np.vstack([search.cover(box, _SCATTERED), self.surface.landmarks(box)])
         points = np.unique(points, axis=0)
         scanned = self._scan(points)
         supported, heights = ~np.isnan(scanned), _lowest_if_nan(scanned)

@@ -21,7 +21,7 @@ _STARTS_APART = 0.15
 _SPARE_SLACK = 1e-5
 
 
-def scatter(box: Box, count: int) -> Floats:
+def cover(box: Box, count: int) -> Floats:
     """Return points spread evenly over the box."""
     shares = np.zeros((count, box.ends.shape[1]))
     if len(box.free) > 1:

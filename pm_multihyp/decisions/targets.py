@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.decisions.search import scatter
+from pm_multihyp.decisions.search import cover
 from pm_multihyp.results.space import Box
 from pm_multihyp.results.surface import Surface
 
@@ -40,7 +40,7 @@ class Targets:
     @classmethod
     def over(cls, surface: Surface, region: Box, count: int) -> "Targets":
         """Spread so many evenly. Along a line, add as many as the curve's detail calls for."""
-        even = scatter(region, count)
+        even = cover(region, count)
         if not region.is_line:
             return cls(even, np.full(count, 1 / count), count)
         [along] = region.sliding

@@ -29,9 +29,9 @@ from pm_multihyp.model.readings import NormalReadings
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Spline
 from pm_multihyp.precision import double_precision
-from pm_multihyp.results import beliefs
-from pm_multihyp.results.beliefs import Places
+from pm_multihyp.results import predictive
 from pm_multihyp.results.posterior import SampledCurves
+from pm_multihyp.results.predictive import Places
 from pm_multihyp.results.query import Query
 from pm_multihyp.stacks import as_datatree
 
@@ -135,7 +135,7 @@ class AdaptiveCurve:
         samples = {"u": draws[self._stiffness.u.name].to_numpy(), "latent": latent}
         posterior = SampledCurves(self._spec, samples)
         given, numbers = (along.given_x, along.x) if x is None else read_query(x, along.axis)
-        band = beliefs.in_pieces(
+        band = predictive.in_pieces(
             posterior, Places.at(numbers), lambda some: posterior.mixture(some.x).band(prob)
         )
         return pd.DataFrame({"x": given, **band})

@@ -24,7 +24,7 @@ def clear_row(factor: Tile, i: int, shape: Shape) -> None:
 
 @step
 def copy(source: Tile, target: Tile, shape: Shape) -> None:
-    """Copy a factor or a belief."""
+    """Copy a factor, or moments."""
     for i in range(shape.size):
         for j in range(shape.width):
             if j >= i:

@@ -39,7 +39,7 @@ class Shape(Constants):
 
     @property
     def width(self) -> int:
-        """The columns of a factor or belief: the state's, and then one a side."""
+        """The columns of a factor or of moments: the state's, and then one a side."""
         return self.size + self.sides
 
     @property
@@ -54,7 +54,7 @@ class Shape(Constants):
 
     @property
     def tile_side(self) -> int:
-        """Room for the largest tile: a cell's pivots, or a belief with a column for each input."""
+        """Room for the largest tile: a cell's pivots, or moments with a column for each input."""
         return max(self.width + 2, 2 * self.size, self.inputs + 2)
 
 

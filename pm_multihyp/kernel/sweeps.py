@@ -11,16 +11,6 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.internals.jit import compiled, step
 from pm_multihyp.internals.lanes import Pair, Tile, both, lane, scratch, total, view
 from pm_multihyp.internals.memory import reserve
-from pm_multihyp.kernel.belief import (
-    describe_signal,
-    draw_next,
-    draw_state,
-    mean_square,
-    propagate,
-    reach,
-    solve,
-    variance_of,
-)
 from pm_multihyp.kernel.factor import (
     absorb_input,
     advance,
@@ -30,6 +20,16 @@ from pm_multihyp.kernel.factor import (
     insert_datum,
     insert_ends,
     merge_opposite,
+)
+from pm_multihyp.kernel.moments import (
+    describe_signal,
+    draw_next,
+    draw_state,
+    mean_square,
+    propagate,
+    reach,
+    solve,
+    variance_of,
 )
 from pm_multihyp.kernel.route import ANCHOR, WEIGHT
 from pm_multihyp.kernel.shape import Shape
@@ -81,9 +81,9 @@ def _sweep_inward(
 
 @compiled
 def _join(
-    stop: Tile, own: Tile, other: Tile, ends: Floats, without: Tile, belief: Tile, shape: Shape
+    stop: Tile, own: Tile, other: Tile, ends: Floats, without: Tile, moments: Tile, shape: Shape
 ) -> float:
-    """Merge both sides of a node into beliefs without and with its datum; return the misfit.
+    """Merge both sides of a node into moments without and with its datum; return the misfit.
 
     A drift is reversible, so its stationary prior belongs wherever the lanes meet.
     """
@@ -93,23 +93,23 @@ def _join(
     misfit += insert_ends(factor, view(ends, 0), shape.order, shape.size, both(1.0), shape)
     solve(factor, without, shape)
     misfit += insert_datum(factor, stop, shape)
-    solve(factor, belief, shape)
+    solve(factor, moments, shape)
     return lane(misfit, 0)
 
 
 @step
 def _meet(
-    route: Floats, ends: Floats, shifts: Floats, pivots: Floats, belief: Tile, shape: Shape
+    route: Floats, ends: Floats, shifts: Floats, pivots: Floats, moments: Tile, shape: Shape
 ) -> float:
-    """Find the belief at the middle, and return the whole misfit plus log determinant."""
+    """Find the moments at the middle, and return the whole misfit plus log determinant."""
     factors, joined = np.empty((1, shape.size, shape.width, 2)), scratch(shape)
     cost = _sweep_inward(route, ends, shifts, factors, pivots, shape)
     arrived, stop = scratch(shape), view(route, len(route) - 1)
     copy(view(factors, len(factors) - 1), arrived, shape)
     cost += _join(stop, arrived, arrived, ends, scratch(shape), joined, shape)
-    copy(joined, belief, shape)
+    copy(joined, moments, shape)
     for i in range(shape.size):
-        cost -= np.log(lane(belief[i, i], 0))
+        cost -= np.log(lane(moments[i, i], 0))
     return cost
 
 
@@ -132,23 +132,23 @@ def sweep_gradient(route: Floats, ends: Floats, shape: Shape) -> tuple[float, Fl
     square of each boundary row; and whether those moments are sound. They are not if moving outward
     cancelled terms of over 1e8 σ, as on reaching a datum far from the rest.
     """
-    belief, cell, slopes = scratch(shape), scratch(shape), scratch(shape)
+    moments, cell, slopes = scratch(shape), scratch(shape), scratch(shape)
     pivots, signal = _new_pivots(len(route), shape), signal_length(shape)
-    cost, cancelled = _meet(route, ends, ends[:0], pivots, belief, shape), both(0.0)
+    cost, cancelled = _meet(route, ends, ends[:0], pivots, moments, shape), both(0.0)
     results = reserve((len(route), 1, signal + 1 + shape.drifts, 2))
     end_squares = np.empty(shape.order)
     for index in range(len(route) - 1, -1, -1):
         stop, result = view(route, index), view(results, index)
         if index < len(route) - 1:
             describe_cell(cell, stop, shape)
-            cancelled += stop[WEIGHT] * reach(belief, cell, shape)
-            propagate(belief, cell, view(pivots, index), slopes, shape)
+            cancelled += stop[WEIGHT] * reach(moments, cell, shape)
+            propagate(moments, cell, view(pivots, index), slopes, shape)
             for j in range(1 + shape.drifts):
                 result[signal + j] = slopes[j]
-        describe_signal(belief, stop, result, 0, shape)
+        describe_signal(moments, stop, result, 0, shape)
         if total(stop[ANCHOR]) > 0:
             for i in range(shape.order):
-                square = total(stop[ANCHOR] * mean_square(belief, view(ends, 0), i, shape))
+                square = total(stop[ANCHOR] * mean_square(moments, view(ends, 0), i, shape))
                 end_squares[i] = square / total(stop[ANCHOR])
     return cost, results, end_squares, total(cancelled) < 1e16
 
@@ -159,10 +159,10 @@ def sweep_draw(route: Floats, ends: Floats, noise: Floats, shifts: Floats, shape
 
     Returns each stop's state, then its inward cell's inputs less their ``shifts``, in prior sds.
     """
-    belief, cell, state = scratch(shape), scratch(shape), scratch(shape)
+    moments, cell, state = scratch(shape), scratch(shape), scratch(shape)
     normals, push, drawn = scratch(shape), scratch(shape), scratch(shape)
     pivots, last = _new_pivots(len(route), shape), len(route) - 1
-    _meet(route, ends, shifts, pivots, belief, shape)
+    _meet(route, ends, shifts, pivots, moments, shape)
     results = reserve((len(route), 1, 2 * shape.size, 2))
     for index in range(last, -1, -1):
         stop, result = view(route, index), view(results, index)
@@ -170,7 +170,7 @@ def sweep_draw(route: Floats, ends: Floats, noise: Floats, shifts: Floats, shape
             normals[k] = view(noise, index)[k] if len(noise) else both(0.0)
             drawn[k] = push[k] = both(0.0)
         if index == last:
-            draw_state(belief, normals, state, shape)
+            draw_state(moments, normals, state, shape)
         else:
             describe_cell(cell, stop, shape)
             draw_next(state, cell, view(pivots, index), normals, drawn, shape)
@@ -189,17 +189,19 @@ def sweep_moments(route: Floats, ends: Floats, shape: Shape) -> Floats:
     Each holds the signal's moments with the node's own data and then without, the state's
     variances, and its means on each side in turn.
     """
-    without, belief, signal = scratch(shape), scratch(shape), signal_length(shape)
+    without, moments, signal = scratch(shape), scratch(shape), signal_length(shape)
     factors, last = reserve((len(route), shape.size, shape.width, 2)), len(route) - 1
     _sweep_inward(route, ends, ends[:0], factors, _new_pivots(1, shape), shape)
     results = reserve((last // 2 + 1, 1, 2 * signal + shape.size * (1 + shape.sides), 2))
     for index in range(len(results)):
         stop, result = view(route, index), view(results, index)
-        _join(stop, view(factors, index), view(factors, last - index), ends, without, belief, shape)
-        describe_signal(belief, stop, result, 0, shape)
+        _join(
+            stop, view(factors, index), view(factors, last - index), ends, without, moments, shape
+        )
+        describe_signal(moments, stop, result, 0, shape)
         describe_signal(without, stop, result, signal, shape)
         for i in range(shape.size):
-            result[2 * signal + i] = variance_of(belief, i, shape)
+            result[2 * signal + i] = variance_of(moments, i, shape)
             for side in range(shape.sides):
-                result[2 * signal + (1 + side) * shape.size + i] = belief[i, shape.size + side]
+                result[2 * signal + (1 + side) * shape.size + i] = moments[i, shape.size + side]
     return results

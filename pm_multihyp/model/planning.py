@@ -21,7 +21,7 @@ from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings, Readings
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Spline
-from pm_multihyp.model.terms import Columns, PreparedTerm, Setting, Term
+from pm_multihyp.model.terms import Columns, Context, PreparedTerm, Term
 
 
 @dataclass(frozen=True)
@@ -154,8 +154,8 @@ class Plan:
             return ()
         x = self._xy[0]
         spline = lay_spline(self.prior, self.observations, x, x, *self._scales)
-        setting = Setting(x, spline.nodes, spline.amplitude)
-        return tuple(PreparedTerm(term, term.prepare(setting)) for term in self.terms)
+        context = Context(x, spline.nodes, spline.amplitude)
+        return tuple(PreparedTerm(term, term.prepare(context)) for term in self.terms)
 
     @cached_property
     def _pilot(self) -> Pilot:

@@ -13,7 +13,7 @@ from pm_multihyp.model.algebra import Values, library_of
 from pm_multihyp.model.lifting import Structure
 
 
-class Setting(NamedTuple):
+class Context(NamedTuple):
     """What a term may build its arrays from. x is measured from the first, along the `Axis`.
 
     ``x`` has one entry a reading and ``nodes`` one a node. ``amplitude`` is the sd of y.
@@ -71,7 +71,7 @@ class Term(ABC):
         Term.kinds[cls.__name__] = cls
 
     @abstractmethod
-    def prepare(self, setting: Setting) -> dict[str, Floats]:
+    def prepare(self, context: Context) -> dict[str, Floats]:
         """Return, by name, all that `contribute` needs of the data."""
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The experiments of MacKay and Takeuchi's paper, on a stand-in for their spike."""
+"""The experiments of MacKay and Takeuchi's paper, on an imitation of their spike."""
 
 from pm_multihyp.paper.criticism import chi_square
 from pm_multihyp.paper.experiments import data_saving, fit_models, optima, table_1

@@ -12,9 +12,9 @@ from pm_multihyp.data.support import named_size, read_new_size
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY, Link
-from pm_multihyp.results import beliefs, features
-from pm_multihyp.results.beliefs import Places
+from pm_multihyp.results import features, predictive
 from pm_multihyp.results.mixture import band_of_draws
+from pm_multihyp.results.predictive import Places
 from pm_multihyp.results.record import Record
 from pm_multihyp.seeds import generator_for
 
@@ -43,14 +43,14 @@ def predict(
 
     def summary(some: Places) -> Point:
         if pred_noise:
-            return beliefs.of_observation(posterior, some).band(prob)
+            return predictive.of_observation(posterior, some).band(prob)
         if link is IDENTITY:
             return posterior.mixture(some.x, derivative).band(prob)
         if derivative:
             return band_of_draws(_draw(record, some, features.DRAWS, 1, False, link, 0), prob)
-        return beliefs.of_curve(posterior, some.x).band(prob)
+        return predictive.of_curve(posterior, some.x).band(prob)
 
-    band = beliefs.summarise(posterior, places, summary)
+    band = predictive.summarise(posterior, places, summary)
     if simultaneous:
         mean, sd = features.mean_and_sd(posterior, places.x, derivative)
         margin = features.simultaneous_factor(posterior, derivative, prob) * sd
@@ -88,7 +88,7 @@ def local(record: Record, name: str, x: Any, prob: float) -> pd.DataFrame:
             "predict(pred_noise=True)."
         )
     values = getattr(posterior, name)
-    band = beliefs.in_pieces(posterior, places, lambda some: band_of_draws(values(some.x), prob))
+    band = predictive.in_pieces(posterior, places, lambda some: band_of_draws(values(some.x), prob))
     return pd.DataFrame({"x": given, **band})
 
 
@@ -143,7 +143,7 @@ def _draw(
     for row, (states, point) in zip(result, posterior.draws(places.x, count, rng), strict=True):
         f = states[:, 0]
         if noisy:
-            row[:] = beliefs.family_at(posterior, places, [point]).draw(f[None], rng)
+            row[:] = predictive.family_at(posterior, places, [point]).draw(f[None], rng)
         else:
             row[:] = link.slope(f) * states[:, derivative] if derivative else link.inverse(f)
     return result

@@ -7,9 +7,9 @@ import numpy as np
 from pm_multihyp.arrays import Floats
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.nodes import midpoints
-from pm_multihyp.results.beliefs import Places, summarise
 from pm_multihyp.results.grids import fine_grid
 from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.predictive import Places, summarise
 
 DRAWS = 2000
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from pm_multihyp.checks import check_between
 from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.results import drawing
-from pm_multihyp.results.beliefs import of_curve
 from pm_multihyp.results.mixture import band_of_draws
+from pm_multihyp.results.predictive import of_curve
 from pm_multihyp.results.record import Record
 
 _MOST_FUNCTIONS = 33

@@ -9,10 +9,10 @@ from scipy import sparse, special
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.likelihoods.links import IDENTITY
-from pm_multihyp.results import beliefs, correlation
-from pm_multihyp.results.beliefs import Places
+from pm_multihyp.results import correlation, predictive
 from pm_multihyp.results.counts import Count
 from pm_multihyp.results.mixture import Mixture, strata
+from pm_multihyp.results.predictive import Places
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.space import Box, Space
 
@@ -132,7 +132,7 @@ class SplineSurface:
         posterior, link = self.record.posterior, self.record.spec.link
         if outcome is Outcome.CURVE:
             return curve if link is IDENTITY else curve.atoms(link.inverse)
-        family = beliefs.family_at(posterior, Places.at(points[:, 0]), posterior.components())
+        family = predictive.family_at(posterior, Places.at(points[:, 0]), posterior.components())
         rows, levels = strata(len(curve.means))
         tails = np.resize(family.tail, len(curve.means))[rows, None]
         if link is not IDENTITY:
@@ -149,7 +149,7 @@ class SplineSurface:
         """Return what `predict` would."""
         posterior = self.record.posterior
         if noisy:
-            return beliefs.of_observation(posterior, Places.at(points[:, 0]), curve).band(prob)
+            return predictive.of_observation(posterior, Places.at(points[:, 0]), curve).band(prob)
         return curve.through(posterior.spec.link).band(prob)
 
     def slopes(self, point: Floats) -> tuple[Mixture, Floats, Floats]:
@@ -169,7 +169,7 @@ class SplineSurface:
         posterior, data = self.record.posterior, self.record.observations
         size = None if data.size is None else np.median(data.size[data.rows])
         places = Places.at(points[:, 0], size=size)
-        family, f = beliefs.family_at(posterior, places, [posterior.typical]), 0 * places.x
+        family, f = predictive.family_at(posterior, places, [posterior.typical]), 0 * places.x
         if posterior.spec.link is not IDENTITY:
             f = posterior.mixture(places.x).mean
         expected = places.size * posterior.spec.link.inverse(f)

@@ -13,9 +13,9 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.checks import check_between, check_count
 from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_observations
-from pm_multihyp.results import beliefs, drawing
-from pm_multihyp.results.beliefs import Places
+from pm_multihyp.results import drawing, predictive
 from pm_multihyp.results.grids import outline
+from pm_multihyp.results.predictive import Places
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.seeds import separate_seeds
 from pm_multihyp.studies.parallel import run_all
@@ -146,11 +146,11 @@ def _along_x(fit: Fit, prob: float) -> pd.DataFrame:
     posterior, data = fit._record.posterior, fit._record.observations
 
     def summary(some: Places) -> dict[str, Floats]:
-        belief = beliefs.of_curve(posterior, some.x)
+        belief = predictive.of_curve(posterior, some.x)
         return belief.band(prob) | {"hyperparameter_share": belief.share_between}
 
     table = pd.DataFrame(
-        {"x": data.given_x, **beliefs.summarise(posterior, Places.at(data.x), summary)}
+        {"x": data.given_x, **predictive.summarise(posterior, Places.at(data.x), summary)}
     )
     if not posterior.splits_variance:
         # Each draw fixes the curve at the data, so its variance cannot be split.
@@ -187,7 +187,7 @@ def _hold_out(fit: Fit, rows: Integers, seed: int) -> Floats:
     data = fit._record.observations
     refit = fit_observations(data.without(rows), fit._record.options, seed, progressbar=False)
     places = Places.at(data.x, data.sigma, data.size).take(rows)
-    return beliefs.log_predictive_density(refit._record.posterior, places, data.y[rows])
+    return predictive.log_predictive_density(refit._record.posterior, places, data.y[rows])
 
 
 def _notes(fits: Mapping[str, Fit]) -> list[str]:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import pm_multihyp as mh
-from pm_multihyp.results.beliefs import Places, log_predictive_density
+from pm_multihyp.results.predictive import Places, log_predictive_density
 from tests.helpers import assert_same_band, ml2
 
 X = np.linspace(0, 1, 150)

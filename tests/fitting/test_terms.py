@@ -1,4 +1,4 @@
-"""Terms written from the architecture page alone, against dense algebra."""
+"""Toy terms, each one class, against dense algebra."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -19,9 +19,9 @@ class Hum(Term):
     period: float
     priors: ClassVar = {"log_scale": (0, 2)}
 
-    def prepare(self, setting):
-        angle = 2 * np.pi * setting.x / self.period
-        return {"waves": setting.amplitude * np.stack([np.sin(angle), np.cos(angle)], axis=1)}
+    def prepare(self, context):
+        angle = 2 * np.pi * context.x / self.period
+        return {"waves": context.amplitude * np.stack([np.sin(angle), np.cos(angle)], axis=1)}
 
     def contribute(self, library, waves, log_scale):
         return Columns(library.exp(log_scale) * waves)
@@ -31,8 +31,8 @@ class Hum(Term):
 class Wobble(Term):
     priors: ClassVar = {"log_sd": (-1, 1), "log_rate": (-1, 0.5)}
 
-    def prepare(self, setting):
-        return {"size": np.full(len(setting.nodes), setting.amplitude)}
+    def prepare(self, context):
+        return {"size": np.full(len(context.nodes), context.amplitude)}
 
     def contribute(self, library, size, log_sd, log_rate):
         return Drift(log_rate, library.exp(log_sd) * size)

@@ -1,6 +1,6 @@
 """The posterior of one node's state, with mean m and covariance W Δ Wᵀ, and how it moves outward.
 
-A *belief* is packed like a factor: Δ on the diagonal, the unit upper triangular W above it, and
+These *moments* are packed like a factor: Δ on the diagonal, the unit upper triangular W above it, and
 m in one further column for each side. Every variance is a sum of squares, so none can go negative.
 """
 
@@ -12,56 +12,56 @@ from pm_multihyp.kernel.transition import LOADINGS, SHIFT, VARIANCE
 
 
 @step
-def solve(factor: Tile, belief: Tile, shape: Shape) -> None:
-    """Turn a factor that holds all the data into a belief: Δ = 1/d, W = U⁻¹, m = U⁻¹z."""
+def solve(factor: Tile, moments: Tile, shape: Shape) -> None:
+    """Turn a factor that holds all the data into moments: Δ = 1/d, W = U⁻¹, m = U⁻¹z."""
     for i in range(shape.size - 1, -1, -1):
-        belief[i, i] = 1.0 / factor[i, i]
+        moments[i, i] = 1.0 / factor[i, i]
         for j in range(shape.width):
             if j > i:
                 entry = factor[i, j] if j >= shape.size else 0.0 - factor[i, j]
                 for between in range(shape.size):
                     if i < between < j:
-                        entry -= factor[i, between] * belief[between, j]
-                belief[i, j] = entry
+                        entry -= factor[i, between] * moments[between, j]
+                moments[i, j] = entry
 
 
 @step
-def _entry(belief: Tile, i: int, j: int) -> Pair:
+def _entry(moments: Tile, i: int, j: int) -> Pair:
     """Return an entry of W, or of a mean."""
-    return belief[i, j] if i < j else both(1.0 if i == j else 0.0)
+    return moments[i, j] if i < j else both(1.0 if i == j else 0.0)
 
 
 @step
-def _weight(belief: Tile, j: int, shape: Shape) -> Pair:
+def _weight(moments: Tile, j: int, shape: Shape) -> Pair:
     """Return how much a column's square counts in a second moment: Δⱼ, or one for a mean."""
-    return belief[j, j] if j < shape.size else both(1.0)
+    return moments[j, j] if j < shape.size else both(1.0)
 
 
 @step
-def variance_of(belief: Tile, i: int, shape: Shape) -> Pair:
+def variance_of(moments: Tile, i: int, shape: Shape) -> Pair:
     """Return the variance of the state's i-th entry."""
-    variance = belief[i, i]
+    variance = moments[i, i]
     for j in range(shape.size):
         if j > i:
-            variance += belief[j, j] * belief[i, j] * belief[i, j]
+            variance += moments[j, j] * moments[i, j] * moments[i, j]
     return variance
 
 
 @step
-def mean_square(belief: Tile, rows: Tile, k: int, shape: Shape) -> Pair:
+def mean_square(moments: Tile, rows: Tile, k: int, shape: Shape) -> Pair:
     """Return the variance of rows[k]·s plus its squared mean on every side."""
     result = both(0.0)
     for j in range(shape.width):
         projection = rows[k, j] if j < shape.size else both(0.0)
         for i in range(shape.size):
             if i < j:
-                projection += rows[k, i] * belief[i, j]
-        result += projection * projection * _weight(belief, j, shape)
+                projection += rows[k, i] * moments[i, j]
+        result += projection * projection * _weight(moments, j, shape)
     return result
 
 
 @step
-def describe_signal(belief: Tile, stop: Tile, result: Tile, start: int, shape: Shape) -> None:
+def describe_signal(moments: Tile, stop: Tile, result: Tile, start: int, shape: Shape) -> None:
     """Write the moments of what a stop's datum sees, the *signal*, from ``result[start]`` on.
 
     They are its variance, its mean on each side, and for each drift their covariance and the
@@ -70,28 +70,28 @@ def describe_signal(belief: Tile, stop: Tile, result: Tile, start: int, shape: S
     row, seen = scratch(shape), scratch(shape)
     fill_observation_row(row, stop, shape)
     for j in range(shape.width):
-        seen[j] = _entry(belief, 0, j)
+        seen[j] = _entry(moments, 0, j)
         for i in range(shape.order, shape.size):
-            seen[j] += row[i] * _entry(belief, i, j)
+            seen[j] += row[i] * _entry(moments, i, j)
     for block in range(1 + shape.drifts):
         first, covariance = start + block * (1 + shape.sides), both(0.0)
         for j in range(shape.width):
-            own = _entry(belief, shape.order + block - 1, j) if block else seen[j]
+            own = _entry(moments, shape.order + block - 1, j) if block else seen[j]
             if j < shape.size:
-                covariance += belief[j, j] * own * seen[j]
+                covariance += moments[j, j] * own * seen[j]
             else:
                 result[first + 1 + j - shape.size] = own
         result[first] = covariance
 
 
 @step
-def reach(belief: Tile, cell: Tile, shape: Shape) -> Pair:
+def reach(moments: Tile, cell: Tile, shape: Shape) -> Pair:
     """Return the squared size of the terms that add up to the curve at the outer node."""
     size = cell[VARIANCE, 0] * cell[LOADINGS, 0] * cell[LOADINGS, 0]
     for j in range(shape.order):
-        square = belief[j, j]
+        square = moments[j, j]
         for side in range(shape.size, shape.width):
-            square += belief[j, side] * belief[j, side]
+            square += moments[j, side] * moments[j, side]
         size += cell[SHIFT, j] * cell[SHIFT, j] * square
     return size
 
@@ -125,42 +125,42 @@ def _push(matrix: Tile, column: int, cell: Tile, k: int, amount: Pair, shape: Sh
 
 
 @step
-def _triangulate(root: Tile, scales: Tile, belief: Tile, shape: Shape) -> None:
+def _triangulate(root: Tile, scales: Tile, moments: Tile, shape: Shape) -> None:
     """Fold the columns of ``root`` back into W and Δ by weighted modified Gram-Schmidt."""
     for i in range(shape.size - 1, -1, -1):
         weighted, norm = scratch(shape), both(0.0)
         for j in range(shape.size + shape.inputs):
             weighted[j] = scales[j] * root[i, j]
             norm += weighted[j] * root[i, j]
-        belief[i, i], inverse = norm, 1.0 / norm
+        moments[i, i], inverse = norm, 1.0 / norm
         for above in range(shape.size):
             if above < i:
                 overlap = both(0.0)
                 for j in range(shape.size + shape.inputs):
                     overlap += weighted[j] * root[above, j]
                 overlap *= inverse
-                belief[above, i] = overlap
+                moments[above, i] = overlap
                 for j in range(shape.size + shape.inputs):
                     root[above, j] -= overlap * root[i, j]
 
 
 @step
-def propagate(belief: Tile, cell: Tile, pivots: Tile, slopes: Tile, shape: Shape) -> None:
-    """Move the belief to the outer node, and write the log evidence's slopes for the cell.
+def propagate(moments: Tile, cell: Tile, pivots: Tile, slopes: Tile, shape: Shape) -> None:
+    """Move the moments to the outer node, and write the log evidence's slopes for the cell.
 
     The first is with respect to its log α, and the rest to each drift's carry.
     """
     root, scales, inner = scratch(shape), scratch(shape), scratch(shape)
     for j in range(shape.width):
         for i in range(shape.size):
-            inner[i, j] = _entry(belief, i, j)
+            inner[i, j] = _entry(moments, i, j)
             if j < shape.size:
                 root[i, j] = inner[i, j]
         if j < shape.size:
-            scales[j] = belief[j, j]
+            scales[j] = moments[j, j]
             _shift(root, j, j, cell, shape)
         else:
-            _shift(belief, j, shape.size - 1, cell, shape)
+            _shift(moments, j, shape.size - 1, cell, shape)
     by_log_alpha = both(0.0)
     for done in range(shape.inputs):
         k = shape.inputs - 1 - done
@@ -168,8 +168,8 @@ def propagate(belief: Tile, cell: Tile, pivots: Tile, slopes: Tile, shape: Shape
         variance, entry = cell[VARIANCE, k], moved_by(k, shape)[0]
         surplus, overlap = pivots[k, shape.width], both(0.0)
         for j in range(shape.size, shape.width):
-            residual = _project(belief, j, pivots, k, pivots[k, j], shape)
-            _push(belief, j, cell, k, variance * residual, shape)
+            residual = _project(moments, j, pivots, k, pivots[k, j], shape)
+            _push(moments, j, cell, k, variance * residual, shape)
             surplus -= residual * residual
             overlap += residual * inner[entry, j]
         for j in range(shape.size + shape.inputs):
@@ -187,18 +187,18 @@ def propagate(belief: Tile, cell: Tile, pivots: Tile, slopes: Tile, shape: Shape
         else:
             slopes[1 + k - shape.spline_inputs] = overlap + cell[SHIFT, entry] * surplus
     slopes[0] = 0.5 * by_log_alpha
-    _triangulate(root, scales, belief, shape)
+    _triangulate(root, scales, moments, shape)
 
 
 @step
-def draw_state(belief: Tile, normals: Tile, state: Tile, shape: Shape) -> None:
-    """Draw a state from the belief's first side, into the first column of ``state``."""
+def draw_state(moments: Tile, normals: Tile, state: Tile, shape: Shape) -> None:
+    """Draw a state from the first side's moments, into the first column of ``state``."""
     for j in range(shape.size):
-        deviation = square_root(belief[j, j]) * normals[j]
-        state[j, 0] = belief[j, shape.size] + deviation
+        deviation = square_root(moments[j, j]) * normals[j]
+        state[j, 0] = moments[j, shape.size] + deviation
         for i in range(shape.size):
             if i < j:
-                state[i, 0] += belief[i, j] * deviation
+                state[i, 0] += moments[i, j] * deviation
 
 
 @step
