@@ -1,7 +1,7 @@
 """The posterior of one node's state, with mean m and covariance W Δ Wᵀ, and how it moves outward.
 
-These *moments* are packed like a factor: Δ on the diagonal, the unit upper triangular W above it, and
-m in one further column for each side. Every variance is a sum of squares, so none can go negative.
+These *moments* are packed like a factor: Δ on the diagonal, the unit upper triangular W above it,
+and m in one further column a side. Every variance is a sum of squares, so none can go negative.
 """
 
 from pm_multihyp.internals.jit import step
