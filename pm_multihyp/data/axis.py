@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import timedelta, timezone, tzinfo
+from functools import cache
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.data.columns import as_floats, refuse_first
 
 _SECONDS = {"second": 1, "day": 86_400}
+_standard_names = cache(available_timezones)
 _ENDS_IN_OFFSET = r"\d[T ]\d.*(?:Z|[+-]\d\d(?::?\d\d)?)\s*$"
 
 
@@ -34,10 +37,11 @@ def tidy(series: pd.Series) -> pd.Series:
     return series.astype("Int64") if kind == "integer" else series.infer_objects()
 
 
-def _saveable(zone: tzinfo) -> tzinfo:
-    """Return a zone that can be found again from its name: itself, its fixed offset, or UTC."""
-    if getattr(zone, "key", None) or getattr(zone, "zone", None):
-        return zone
+def _saveable(zone: tzinfo) -> tzinfo | str:
+    """Return a zone that can be found again: its standard name, its fixed offset, or UTC."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if name in _standard_names():
+        return str(name)
     return timezone(zone.utcoffset(None) or timedelta(0))
 
 

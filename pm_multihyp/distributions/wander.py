@@ -94,15 +94,15 @@ class Hint(NamedTuple):
     pull: Any = np.zeros(0)
 
 
-def hint_of(model: pm.Model, name: str) -> Hint:
+def hint_of(model: pm.Model, variable: TensorVariable) -> Hint:
     """Return the hint of a model's `Wander`."""
-    hint: Hint = model.rvs_to_transforms[model[name]].hint
+    hint: Hint = model.rvs_to_transforms[variable].hint
     return hint
 
 
-def set_hint(model: pm.Model, name: str, hint: Hint) -> None:
+def set_hint(model: pm.Model, variable: TensorVariable, hint: Hint) -> None:
     """Give a `Wander` the coordinates that suit this hint, for any sampler."""
-    model.rvs_to_transforms[model[name]] = Preconditioner(hint)
+    model.rvs_to_transforms[variable] = Preconditioner(hint)
 
 
 @_logprob.register(WanderRV)

@@ -111,10 +111,17 @@ def _read_term(document: dict[str, Any]) -> Term:
         raise ValueError(
             f"The fit has a term of class {document['kind']}. Import that class first."
         )
-    return Term.kinds[document["kind"]](**document["settings"])
+    return Term.kinds[document["kind"]](
+        **{k: _hashable(v) for k, v in document["settings"].items()}
+    )
 
 
-_TERM = Codec(lambda term: {"kind": type(term).__name__, "settings": asdict(term)}, _read_term)
+def _hashable(setting: Any) -> Any:
+    """Give back the tuples that JSON has made into lists."""
+    return tuple(map(_hashable, setting)) if isinstance(setting, list) else setting
+
+
+_TERM = Codec(lambda term: {"kind": term.kind(), "settings": asdict(term)}, _read_term)
 
 _SPEC = record(
     Spec,

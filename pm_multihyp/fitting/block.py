@@ -107,7 +107,7 @@ class AdaptiveCurve:
 
         self._stiffness: _Stiffness = share._stiffness if share else _declare(spline, name)
         if hint is not None:
-            model, u = pm.modelcontext(None), self._stiffness.u.name
+            model, u = pm.modelcontext(None), self._stiffness.u
             pairs = zip(hint, hint_of(model, u), strict=True)
             set_hint(model, u, Hint._make(new + old if len(old) else new for new, old in pairs))
         chain = spline.layout.chain(self._stiffness.log_alpha, readings.node, value, log_sigma)
@@ -189,7 +189,7 @@ class _Stiffness(NamedTuple):
 def _declare(spline: Spline, name: str) -> _Stiffness:
     """Add the spline's hyperparameters to the model in context, under this name."""
     model, stiffness = pm.modelcontext(None), replace(spline.stiffness, prefix=f"{name}_")
-    model.add_coord(stiffness.dim, range(stiffness.psi.shape[1]))
+    model.add_coord(model.name_for(stiffness.dim), range(stiffness.psi.shape[1]))
     symbolic = lifted(replace(spline, stiffness=stiffness))
     symbolic.declare()
     u = model[f"{name}_u"]

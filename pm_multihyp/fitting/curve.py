@@ -180,5 +180,5 @@ class Fit(Result[Record]):
             coords | ({} if spec.readings.is_pooled else {"point": spec.readings.rows})
         )
         for name, hint in density_of(spec, typical).adapted_to_point(typical, 1.0).hints.items():
-            set_hint(model, name, hint)
+            set_hint(model, model[name], hint)
         return model

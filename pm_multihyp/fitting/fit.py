@@ -16,7 +16,7 @@ from pm_multihyp.inference.chains import sample_until_converged
 from pm_multihyp.inference.estimate import approximate, plug_in
 from pm_multihyp.inference.sampling import Sampling, Settings
 from pm_multihyp.kernel import ORDERS
-from pm_multihyp.model.options import DEFAULT_DRAWS, Options
+from pm_multihyp.model.options import DEFAULT_DRAWS, Options, as_terms
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.spec import Spec
@@ -114,7 +114,7 @@ def fit(
     ['x', 'mean', 'sd', 'lower', 'upper']
     """
     sampling = Sampling(draws, tune, chains, target_accept)
-    options = Options(method, family, order, noise, prior, tuple(terms), sampling)
+    options = Options(method, family, order, noise, prior, as_terms(terms), sampling)
     observations = read(x, y, sigma, data, family, exposure=exposure, trials=trials)
     result = fit_observations(observations, options, random_seed, progressbar)
     result._warn_unless_converged()

@@ -21,26 +21,27 @@ class Layout(NamedTuple):
 
     Attributes
     ----------
-    width, cell_source
-        Each cell's width, and the entry of log α that it takes.
-    end_rows, end_offset, end_source, end_tie
-        The boundary's rows, whose log weights are ``end_offset + end_tie * log_alpha[end_source]``.
+    width
+        Each cell's width.
+    source
+        The entry of log α that each of the boundary's rows takes, and then each cell.
+    end_rows, end_offset, end_tie
+        The boundary's rows, whose log weights are ``end_offset + end_tie`` times that entry.
     continuous
         Whether this is the continuous prior or the grid's.
     """
 
     width: Floats
-    cell_source: Integers
+    source: Integers
     end_rows: Floats
     end_offset: Floats
-    end_source: Integers
     end_tie: Floats
     continuous: bool
 
     def split(self, log_alpha: Any) -> tuple[Any, Any]:
         """Return the log weights of the cells and the boundary, for NumPy or PyTensor input."""
-        ends = self.end_offset + self.end_tie * log_alpha[..., self.end_source]
-        return log_alpha[..., self.cell_source], ends
+        taken, order = log_alpha[..., self.source], self.end_offset.shape[0]
+        return taken[..., order:], self.end_offset + self.end_tie * taken[..., :order]
 
     def chain(self, log_alpha: Floats, node: Integers, value: Floats, log_sigma: Floats) -> Chain:
         """Add a stiffness and observations."""
@@ -58,10 +59,10 @@ def grid_layout(n_nodes: int, order: int, boundary: Boundary, end_scale: float) 
         rows = np.zeros((order, order))
         for j, k in zip(*np.tril_indices(order), strict=True):
             rows[j, k] = (-1) ** (j - k) * comb(order - 1 - k, j - k)
-        ends = rows, np.zeros(order), np.arange(order), np.ones(order)
+        end_source, ends = np.arange(order), (rows, np.zeros(order), np.ones(order))
     else:
-        ends = _free_ends(order, boundary, n_nodes - 1, end_scale)
-    return Layout(np.ones(n_nodes - 1), cell_source, *ends, continuous=False)
+        end_source, ends = np.zeros(order, int), _free_ends(order, boundary, n_nodes - 1, end_scale)
+    return Layout(np.ones(n_nodes - 1), np.append(end_source, cell_source), *ends, continuous=False)
 
 
 def continuous_layout(nodes: Floats, order: int, boundary: Boundary, end_scale: float) -> Layout:
@@ -73,16 +74,17 @@ def continuous_layout(nodes: Floats, order: int, boundary: Boundary, end_scale: 
         loading = LEGENDRE[:order, k[::-1]] * np.sqrt(2 * k + 1)[:, None]
         root = np.linalg.cholesky(loading.T @ loading) * spacing ** (order - k - 0.5)[:, None]
         rows = np.ascontiguousarray(np.linalg.inv(root / np.diag(root)))
-        ends = rows, -2 * np.log(np.diag(root)), np.zeros(order, np.int64), np.ones(order)
+        ends = rows, -2 * np.log(np.diag(root)), np.ones(order)
     else:
         ends = _free_ends(order, boundary, span, end_scale)
-    return Layout(np.diff(nodes), np.arange(1, len(nodes)), *ends, continuous=True)
+    source = np.append(np.zeros(order, int), np.arange(1, len(nodes)))
+    return Layout(np.diff(nodes), source, *ends, continuous=True)
 
 
 def _free_ends(
     order: int, boundary: Boundary, span: float, end_scale: float
-) -> tuple[Floats, Floats, Integers, Floats]:
+) -> tuple[Floats, Floats, Floats]:
     """Let each Taylor term at the first node reach ``end_scale`` over the span, or be flat."""
     sd = np.array([end_scale * factorial(i) / span**i for i in range(order)])
     offset = -2 * np.log(sd) if boundary == "wide" else np.full(order, -np.inf)
-    return np.eye(order), offset, np.zeros(order, np.int64), np.zeros(order)
+    return np.eye(order), offset, np.zeros(order)

@@ -39,7 +39,7 @@ class Field:
     @property
     def along_basis(self) -> dict[str, Any]:
         """The keywords that give a PyMC variable one entry a coefficient."""
-        return {"shape": (self.psi.shape[1],), "dims": self.dim}
+        return {"shape": (self.psi.shape[1],), "dims": pm.modelcontext(None).name_for(self.dim)}
 
     def at_nodes(self, point: Values) -> Any:
         """Return the sum at each node."""

@@ -1,6 +1,5 @@
 """The options of `fit`, checked before anything compiles."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -29,10 +28,10 @@ class Options:
     sampling: Sampling = Sampling()
 
     @classmethod
-    def of(cls, *, terms: Iterable[Term] = (), **options: Any) -> "Options":
+    def of(cls, *, terms: Any = (), **options: Any) -> "Options":
         """Gather keywords of `fit`."""
         sampling = {own.name: options.pop(own.name, own.default) for own in fields(Sampling)}
-        return cls(terms=tuple(terms), sampling=Sampling(**sampling), **options)
+        return cls(terms=as_terms(terms), sampling=Sampling(**sampling), **options)
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -49,8 +48,13 @@ class Options:
                 f"method={self.method!r} integrates over u, which needs a proper prior. Use "
                 "hyperprior=True, or method='evidence'."
             )
-        names = {term.name for term in self.terms if isinstance(term, Term)}
-        if len(names) < len(self.terms):
-            raise ValueError("terms must be a list of terms, each with a name of its own.")
         if self.terms and (self.family != "gaussian" or self.prior.grid):
             raise ValueError("terms need family='gaussian' and grid=False. Drop them.")
+
+
+def as_terms(terms: Any) -> tuple[Term, ...]:
+    """Return the terms as a tuple, and refuse anything else."""
+    is_list = isinstance(terms, list | tuple)
+    if not is_list or len({own.name for own in terms if isinstance(own, Term)}) < len(terms):
+        raise ValueError("terms must be a list of terms, each with a name of its own.")
+    return tuple(terms)

@@ -154,8 +154,9 @@ class Plan:
             return ()
         x = self._xy[0]
         spline = lay_spline(self.prior, self.observations, x, x, *self._scales)
-        context = Context(x, spline.nodes, spline.amplitude)
-        return tuple(PreparedTerm(term, term.prepare(context)) for term in self.terms)
+        given_x = self.observations.given_x.iloc[self.rows].reset_index(drop=True)
+        context = Context(given_x, x, spline.nodes, spline.amplitude)
+        return tuple(PreparedTerm.of(term, context) for term in self.terms)
 
     @cached_property
     def _pilot(self) -> Pilot:

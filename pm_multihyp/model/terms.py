@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 from pm_multihyp.arrays import Floats, Point
@@ -14,11 +15,20 @@ from pm_multihyp.model.lifting import Structure
 
 
 class Context(NamedTuple):
-    """What a term may build its arrays from. x is measured from the first, along the `Axis`.
+    """What a term may build its arrays from.
 
-    ``x`` has one entry a reading and ``nodes`` one a node. ``amplitude`` is the sd of y.
+    Attributes
+    ----------
+    given_x
+        Each reading's x, as the user holds it: numbers, dates or durations.
+    x, nodes
+        The x of each reading and of each node, as distances from the least x in the data. For
+        times they are in days, or in seconds if the data span under two days.
+    amplitude
+        The sd of y.
     """
 
+    given_x: pd.Series
     x: Floats
     nodes: Floats
     amplitude: float
@@ -28,6 +38,11 @@ class Columns(NamedTuple):
     """A matrix with one row a reading, times standard normal coefficients."""
 
     matrix: Any
+
+    def misfit(self, context: Context) -> str:
+        """Say what is wrong with its shape, if anything."""
+        fits = np.ndim(self.matrix) == 2 and len(self.matrix) == len(context.x)
+        return "" if fits else f"a matrix with one row for each of the {len(context.x)} readings"
 
     def added_to(self, chain: Chain) -> Chain:
         """Return the chain with these columns after its own."""
@@ -40,9 +55,15 @@ class Drift(NamedTuple):
     log_rate: Any
     loading: Any
 
+    def misfit(self, context: Context) -> str:
+        """Say what is wrong with its shape, if anything."""
+        fits = np.ndim(self.log_rate) == 0 and np.shape(self.loading) == context.nodes.shape
+        return "" if fits else f"one log rate and a loading for each of {len(context.nodes)} nodes"
+
     def added_to(self, chain: Chain) -> Chain:
         """Return the chain with this drift after its own."""
-        log_rate, loading = self.log_rate[None], self.loading[:, None]
+        library = library_of(self.log_rate)
+        log_rate, loading = library.atleast_1d(1.0 * self.log_rate), self.loading[:, None]
         return chain._replace(
             log_rate=_joined(chain.log_rate, log_rate), loading=_joined(chain.loading, loading)
         )
@@ -50,7 +71,7 @@ class Drift(NamedTuple):
 
 @dataclass(frozen=True)
 class Term(ABC):
-    """The base of terms. A subclass is a frozen dataclass, whose fields are numbers or text.
+    """The base of terms. A subclass is a frozen dataclass, of numbers, text or tuples.
 
     Attributes
     ----------
@@ -59,7 +80,7 @@ class Term(ABC):
     priors
         The mean and sd of each hyperparameter's normal prior.
     kinds
-        Every subclass by its name, which is how a saved fit finds it again.
+        Every subclass by its `kind`, which is how a saved fit finds it again.
     """
 
     name: str
@@ -68,7 +89,12 @@ class Term(ABC):
     kinds: ClassVar[dict[str, type["Term"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Term.kinds[cls.__name__] = cls
+        Term.kinds[cls.kind()] = cls
+
+    @classmethod
+    def kind(cls) -> str:
+        """Return the class's full name, with its module."""
+        return f"{cls.__module__}.{cls.__qualname__}"
 
     @abstractmethod
     def prepare(self, context: Context) -> dict[str, Floats]:
@@ -88,6 +114,15 @@ class PreparedTerm:
 
     term: Structure[Term]
     arrays: dict[str, Floats]
+
+    @classmethod
+    def of(cls, term: Term, context: Context) -> "PreparedTerm":
+        """Prepare the term, and refuse one whose contribution has the wrong shape."""
+        arrays = {name: np.asarray(own, dtype=float) for name, own in term.prepare(context).items()}
+        prepared = cls(term, arrays)
+        if wanted := prepared.at(prepared.start()).misfit(context):
+            raise ValueError(f"The term {term.name!r} has the wrong shape. Return {wanted}.")
+        return prepared
 
     def start(self) -> Point:
         """Return values of its hyperparameters to climb from."""

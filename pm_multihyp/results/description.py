@@ -22,6 +22,8 @@ def describe(record: Record) -> Summary:
     }
     if isinstance(spec.noise, NoNoise):
         del facts["noise"]
+    if spec.terms:
+        facts["terms, left out of the curve"] = ", ".join(own.name for own in options.terms)
     if observations.axis.unit:
         facts["unit of time"] = observations.axis.unit
     scalars = {name: draws for name, draws in posterior.samples.items() if draws.ndim == 2}

@@ -34,6 +34,7 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
         f"{METHOD_NAMES[record.estimate.method]}, {100 * prob:g}% band"
         + " (not converged)" * bool(record.estimate.faults)
     )
+    label += ", without the terms" * bool(record.spec.terms)
     drawing.draw_band(axes[0], x, of_curve(posterior, places).band(prob), colour, label)
     axes[0].legend(frameon=False)
     if ax is None:

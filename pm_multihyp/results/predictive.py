@@ -49,7 +49,10 @@ def of_curve(posterior: Posterior, x: Floats) -> Mixture | Transformed:
 def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Family:
     """Return the family of new observations, with one row a point and one column a place."""
     if posterior.spec.terms:
-        raise ValueError("A new observation would need the terms at its x. Ask about the curve.")
+        raise ValueError(
+            "New observations would need the terms at their x, which a fit cannot supply. So it "
+            "has no pred_noise=True, cross-validation or next_inputs. Fit without terms for those."
+        )
     sigma = np.where(np.isnan(places.sigma), posterior.sigma(places.x, points), places.sigma)
     scalars = {
         name: np.array([[p[name]] for p in points]) for name, at in points[0].items() if not at.ndim

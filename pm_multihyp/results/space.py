@@ -10,6 +10,7 @@ import pandas as pd
 from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_choice
 from pm_multihyp.data.axis import Axis
+from pm_multihyp.data.columns import as_pandas
 from pm_multihyp.data.intake import line_up, read_query
 from pm_multihyp.results.levels import Levels
 
@@ -88,6 +89,7 @@ class Space:
         """Return one row a point."""
         if not self.named:
             return _numbers(x, self.axes[0], "x")[:, None]
+        x = as_pandas(x)
         if isinstance(x, pd.Series) and set(self.names) <= set(x.index):
             x = x.to_dict()
         if isinstance(x, pd.DataFrame | Mapping):

@@ -96,3 +96,13 @@ def test_a_hint_far_from_zero_is_flagged():
     y = np.random.default_rng(0).normal(300 + np.sin(6 * x), 0.2)
     with pm.Model(), pytest.warns(UserWarning, match="Subtract y's mean"):
         mh.AdaptiveCurve("f", x, approximate=("gaussian", y))
+
+
+def test_curves_in_named_submodels():
+    with pm.Model() as model:
+        with pm.Model(name="a"):
+            first = mh.AdaptiveCurve("f", X, approximate=("poisson", COUNTS))
+        with pm.Model(name="b"):
+            mh.AdaptiveCurve("f", X[:40])
+            mh.AdaptiveCurve("g", X, approximate=("poisson", COUNTS), share=first)
+    assert [len(model.coords[f"{name}::f_basis"]) for name in "ab"] == [79, 39]

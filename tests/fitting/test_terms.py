@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
@@ -55,7 +56,7 @@ def test_a_term_of_columns_leaves_the_curve_alone(method, tmp_path):
     fit.save(tmp_path / "fit.nc")
     assert mh.load(tmp_path / "fit.nc").predict().equals(fit.predict())
     assert mh.best_input(fit, mh.utility.Mean()).x == pytest.approx(39, abs=4)
-    with pytest.raises(ValueError, match="terms at its x"):
+    with pytest.raises(ValueError, match="terms at their x"):
         fit.predict(pred_noise=True)
 
 
@@ -102,3 +103,29 @@ def test_bad_terms_are_refused():
         ml2(X, CURVE, terms=[Hum("a", 7.0), Hum("a", 5.0)])
     with pytest.raises(ValueError, match="family='gaussian'"):
         ml2(X, CURVE, terms=[Hum("a", 7.0)], family="student_t")
+
+
+@dataclass(frozen=True)
+class Days(Term):
+    days: tuple[int, ...]
+    flat: bool = False
+
+    def prepare(self, context):
+        return {"marks": context.given_x.dt.dayofweek.to_numpy()[:, None] == self.days}
+
+    def contribute(self, library, marks):
+        return Columns(marks[:, 0] if self.flat else marks)
+
+
+def test_a_term_on_the_calendar_with_no_hyperparameter(tmp_path):
+    dates = pd.date_range("2026-03-04", periods=150, tz="Europe/Berlin")
+    y = np.where(X < 3, np.nan, CURVE + (dates.dayofweek > 4) + WHITE[0])
+    ml2(dates, y, terms=[Days("weekend", (5, 6))], **PLAIN).save(tmp_path / "fit.nc")
+    fit = mh.load(tmp_path / "fit.nc")
+    assert np.abs(fit.predict()["mean"] - CURVE).max() < 0.15
+    assert "weekend" in repr(fit)
+    assert "y" in fit.model
+    with pytest.raises(ValueError, match=r"'weekend' has the wrong shape.*147 readings"):
+        ml2(dates, y, terms=[Days("weekend", (5, 6), flat=True)])
+    with pytest.raises(ValueError, match="must be a list"):
+        ml2(dates, y, terms=Days("weekend", (5, 6)))

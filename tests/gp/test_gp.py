@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -90,3 +92,9 @@ def test_inputs_may_be_named_like_results_or_by_numbers():
     assert best.expected_utility == pytest.approx(gp.predict(best.x).iloc[0, -4])
     with pytest.raises(ValueError, match="different indexes"):
         gp.predict({**table, 0: table[0][::-1]})
+
+
+@pytest.mark.parametrize("table", [pl.DataFrame, pa.table])
+def test_arrow_tables_are_read_by_name(fit, table):
+    columns = {f"x{j}": X[:5, j] for j in reversed(range(8))}
+    assert_same_band(fit.predict(table(columns)), fit.predict(X[:5]), 1e-9)

@@ -24,8 +24,8 @@ def test_matches_reference(order, continuous, design):
         evidence, moments = problem.chain.evidence(), problem.chain.moments()
 
         assert evidence.log_evidence == pytest.approx(expected.log_evidence, rel=1e-8, abs=1e-8)
-        by_log_alpha = np.bincount(layout.cell_source, evidence.log_alpha, n)
-        by_log_alpha += np.bincount(layout.end_source, layout.end_tie * evidence.end_log_weight, n)
+        by_source = np.append(layout.end_tie * evidence.end_log_weight, evidence.log_alpha)
+        by_log_alpha = np.bincount(layout.source, by_source, n)
         assert_allclose(by_log_alpha, expected.by_log_alpha, rtol=1e-7, atol=1e-7)
         assert_allclose(evidence.log_sigma, expected.by_log_sigma, rtol=1e-7, atol=1e-7)
         assert_allclose(evidence.value, expected.by_value, rtol=1e-6, atol=1e-6)

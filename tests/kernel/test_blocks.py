@@ -36,7 +36,7 @@ def test_matches_reference(order, continuous, design, drifts, columns, stiffness
     by, moments = chain.evidence(), chain.moments()
 
     assert by.log_evidence == pytest.approx(expected.log_evidence, rel=1e-8, abs=1e-8)
-    by_log_alpha = np.bincount(problem.layout.cell_source, by.log_alpha, len(problem.log_alpha))
+    by_log_alpha = np.bincount(problem.layout.source[order:], by.log_alpha, len(problem.log_alpha))
     assert_allclose(by_log_alpha, expected.by_log_alpha, rtol=1e-6, atol=1e-6)
     for name in ("value", "log_sigma", "log_rate", "loading", "columns"):
         wanted = getattr(expected, f"by_{name}")

@@ -238,3 +238,9 @@ def test_rounded_replicates_are_not_padding():
     fit = ml2(x, np.round(rng.normal(x, 2)), order=2, noise="constant")
     assert_allclose(fit.noise()["mean"], 2, rtol=0.05)
     assert np.isnan(fit._record.spec.noise.log_fixed).all()
+
+
+def test_a_dateutil_zone(tmp_path):
+    x = pd.date_range("2026-03-20", periods=20, tz="dateutil/Europe/Berlin")
+    ml2(x, noisy_wave(0, 20)[1], order=2).save(tmp_path / "fit.nc")
+    assert (mh.load(tmp_path / "fit.nc").predict()["x"] == x).all()
