@@ -102,7 +102,8 @@ class Axis:
                 "Convert it to the same."
             )
         if kind != "numbers" and len(series):
-            distance = (series - self._start) / pd.Timedelta(seconds=_SECONDS[self.unit])
+            # A divisor in nanoseconds would make pandas 2 overflow, in silence, past 292 years.
+            distance = (series - self._start) / np.timedelta64(_SECONDS[self.unit], "s")
             return distance.to_numpy(float, na_value=np.nan)
         if series.dtype.kind in "iu" and isinstance(self.origin, int):
             return (series.astype("Int64") - self.origin).to_numpy(float, na_value=np.nan)

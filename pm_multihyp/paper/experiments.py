@@ -176,7 +176,7 @@ def optima(data: Signal, order: int = 2, *, width: float = 0.5, starts: int = 30
 
     Examples
     --------
-    >>> len(mh.paper.optima(mh.datasets.load("spike"), starts=12).optima) > 1
+    >>> len(mh.paper.optima(mh.datasets.load("spike")).optima) > 1
     True
     """
     with pm.Model(model=None):

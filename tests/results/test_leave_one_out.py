@@ -38,6 +38,8 @@ def refitted(y):
     return y[rows], *np.transpose(found)
 
 
+# Among 120 estimates of Pareto k from 1,000 draws, one may be high by chance.
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 @pytest.mark.parametrize("gaps", [[], [3, 50]])
 def test_after_recover_curve(gaps):
     y = np.random.default_rng(len(gaps)).multivariate_normal(np.zeros(N), COVARIANCE)
