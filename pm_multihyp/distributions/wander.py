@@ -96,7 +96,7 @@ class Hint(NamedTuple):
 
 def hint_of(model: pm.Model, variable: TensorVariable) -> Hint:
     """Return the hint of a model's `Wander`."""
-    hint: Hint = model.rvs_to_transforms[variable].hint
+    hint: Hint = model.root.rvs_to_transforms[variable].hint
     return hint
 
 
