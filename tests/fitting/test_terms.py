@@ -111,7 +111,7 @@ class Days(Term):
     flat: bool = False
 
     def prepare(self, context):
-        return {"marks": context.given_x.dt.dayofweek.to_numpy()[:, None] == self.days}
+        return {"marks": context.given_x.dt.day_of_week.to_numpy()[:, None] == self.days}
 
     def contribute(self, library, marks):
         return Columns(marks[:, 0] if self.flat else marks)
@@ -119,7 +119,7 @@ class Days(Term):
 
 def test_a_term_on_the_calendar_with_no_hyperparameter(tmp_path):
     dates = pd.date_range("2026-03-04", periods=150, tz="Europe/Berlin")
-    y = np.where(X < 3, np.nan, CURVE + (dates.dayofweek > 4) + WHITE[0])
+    y = np.where(X < 3, np.nan, CURVE + (dates.day_of_week > 4) + WHITE[0])
     ml2(dates, y, terms=[Days("weekend", (5, 6))], **PLAIN).save(tmp_path / "fit.nc")
     fit = mh.load(tmp_path / "fit.nc")
     assert np.abs(fit.predict()["mean"] - CURVE).max() < 0.15
