@@ -13,7 +13,8 @@ from pm_multihyp.fitting.fit import fit_observations
 from pm_multihyp.inference.climb import climb
 from pm_multihyp.model.options import Options
 
-_NORMAL = Options("evidence")
+# V varies by assumption. With constant noise, its loud stretches could pass for a ragged trend.
+_NORMAL = Options("evidence", noise="varying")
 _WILD_SHARE = 0.03
 # The local covariance is gauged in at most so many stretches of x, each with enough points.
 _MOST_STRETCHES, _POINTS_A_COLUMN = 8, 15
@@ -72,8 +73,8 @@ def typical_size(residuals: Floats) -> Floats:
 def _fit_curve(observations: Observations, heavy_tails: bool, progressbar: bool) -> Fit:
     """Fit one component.
 
-    Student-t fits are too slow to try every order and noise model. So a normal fit chooses those,
-    without the points that lie furthest from their neighbours' median.
+    Student-t fits are too slow to try every order. So a normal fit chooses it, without the
+    points that lie furthest from their neighbours' median.
     """
     if not heavy_tails:
         return fit_observations(observations, _NORMAL, 0, progressbar)
@@ -82,7 +83,7 @@ def _fit_curve(observations: Observations, heavy_tails: bool, progressbar: bool)
     apart = np.abs(y - ndimage.median_filter(y, 5, mode="mirror"))
     wild = rows[np.argsort(-apart)[: int(_WILD_SHARE * len(rows))]]
     pilot = fit_observations(observations.without(wild), _NORMAL, 0, progressbar)
-    options = replace(_NORMAL, family="student_t", order=pilot.order, noise=pilot.noise_model)
+    options = replace(_NORMAL, family="student_t", order=pilot.order)
     return fit_observations(observations, options, 0, progressbar)
 
 

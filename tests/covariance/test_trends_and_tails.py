@@ -59,6 +59,16 @@ def test_the_trend_does_not_blur_a_strong_correlation():
     assert np.diff(residuals).std() == pytest.approx(1e-3, rel=0.15)
 
 
+def test_the_trend_does_not_absorb_noise_that_varies():
+    x, z = X[::2], np.random.default_rng([3000, *b"seasons"]).normal(size=(300, 2)).T
+    rho = 0.8 * np.cos(2 * np.pi * x)
+    noise = np.stack([(1 + x) * z[0], rho * z[0] + np.sqrt(1 - rho**2) * z[1]], axis=1)
+    y = noise + 3 * np.sin(20 * np.pi * x[:, None]) * [1, 0.8]
+    residuals = find_trend(read(x, z[0], None, None), y, True, False).residuals
+    assert_allclose(np.cov(residuals.T), np.cov(noise.T), atol=0.25)
+    assert np.corrcoef(residuals[:, 1], noise[:, 1])[0, 1] > 0.8
+
+
 def test_random_walks_are_warned_of():
     y = np.random.default_rng(0).normal(size=(100, 2)).cumsum(axis=0)
     with pytest.raises(UserWarning, match="fit its differences"):
