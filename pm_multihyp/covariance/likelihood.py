@@ -9,53 +9,31 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph import Apply, Op
 from scipy import special
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.covariance.grid import Grid
-from pm_multihyp.internals.graphs import runs_in_python
+from pm_multihyp.distributions.evaluated import Evaluated
 
 # The outliers' scale, in sds of the other vectors.
 OUTLIER_SCALE = 10.0
 
 
-class HeavyTails(Op):
+class HeavyTails(Evaluated):
     """The log likelihood but for V's determinants, followed by its gradient for each input.
 
     The inputs are the residuals, one row a point; V⁻¹ on the grid; log(ν - 2); and the log odds
     of an outlier. As a graph, this would take twice as long to build and to run.
     """
 
+    differentiable = (0, 1, 2, 3)
+
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
 
-    def make_node(self, *inputs: Any) -> Apply:
-        """Give each gradient its input's type."""
-        tensors = [pt.as_tensor(value).astype("float64") for value in inputs]
-        return Apply(self, tensors, [pt.dscalar(), *(tensor.type() for tensor in tensors)])
-
-    def infer_shape(self, *arguments: Any) -> list[Any]:
-        """Give each gradient its input's shape."""
-        return [(), *arguments[-1]]
-
-    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
+    def evaluate(self, *inputs: Any) -> Sequence[Any]:
         """Sum over the points."""
-        for output, result in zip(outputs, _log_likelihood(self.grid, *inputs), strict=True):
-            output[0] = np.asarray(result)
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        """Scale the gradients that came with the value. They have no derivatives of their own."""
-        if all(isinstance(by.type, DisconnectedType) for by in cotangents[1:]):
-            return [cotangents[0] * gradient for gradient in outputs[1:]]
-        return [grad_not_implemented(self, *numbered) for numbered in enumerate(inputs)]
-
-    L_op = pullback
-
-
-runs_in_python(HeavyTails)
+        return _log_likelihood(self.grid, *inputs)
 
 
 class _StudentT(NamedTuple):

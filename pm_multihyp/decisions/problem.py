@@ -13,7 +13,7 @@ from pm_multihyp.decisions.expectation import Utility, differentiate
 from pm_multihyp.decisions.support import NoSupportError, describe_left_out
 from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.space import Box
-from pm_multihyp.results.surface import Belief, Outcome, Surface, in_pieces
+from pm_multihyp.results.surface import Belief, Outcome, Surface, pieces_of
 
 _SCATTERED = 1024
 
@@ -44,7 +44,7 @@ class Problem:
     def profile(self, points: Floats, prob: float) -> tuple[pd.DataFrame, Floats]:
         """Return y's band and the merit at each point, with NaN where that is not supported."""
         bands, merits = [], []
-        for some in in_pieces(points):
+        for some in pieces_of(points):
             curve = self.surface.curve(some)
             merits.append(self._merits_of(curve, some))
             band = pd.DataFrame(self.surface.band(curve, some, self.pred_noise, prob))
@@ -93,7 +93,7 @@ class Problem:
         return merits
 
     def _scan(self, points: Floats) -> Floats:
-        curves = ((self.surface.curve(some), some) for some in in_pieces(points))
+        curves = ((self.surface.curve(some), some) for some in pieces_of(points))
         return np.concatenate([self._merits_of(curve, some) for curve, some in curves])
 
     def _slopes(self, point: Floats) -> tuple[Floats, Floats]:
@@ -106,7 +106,7 @@ class Problem:
 
     def _depths(self, peaks: Floats) -> Floats:
         """Return how deep a dip below each peak must be to be real: what one sd there is worth."""
-        return np.concatenate([self._worth_of_an_sd(some) for some in in_pieces(peaks)])
+        return np.concatenate([self._worth_of_an_sd(some) for some in pieces_of(peaks)])
 
     def _worth_of_an_sd(self, points: Floats) -> Floats:
         """Return how far the merit at each point would move if the curve were one sd off."""

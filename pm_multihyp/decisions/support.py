@@ -11,7 +11,7 @@ import pandas as pd
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.results.space import Box, Space
-from pm_multihyp.results.surface import Surface, in_pieces
+from pm_multihyp.results.surface import Surface, pieces_of
 
 _SDS_IN_RANGE = 3
 # Sds within this factor count as equal.
@@ -43,7 +43,7 @@ class Support(NamedTuple):
         """Take both from the posterior at the data."""
         bands = pd.concat(
             pd.DataFrame(surface.band(surface.curve(points), points, False, 0.95))
-            for points in in_pieces(surface.x)
+            for points in pieces_of(surface.x)
         )
         measured = _MARGIN * bands["sd"].max()
         # A stationary prior's sd levels off, so the data must also have lowered it at all.

@@ -17,7 +17,8 @@ from pymc.distributions.distribution import SymbolicRandomVariable, _support_poi
 from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
-from pm_multihyp.distributions.ops import EvidenceInPython, SplineEvidence, SplineSolve
+from pm_multihyp.distributions.evaluated import Evaluated
+from pm_multihyp.distributions.ops import SplineEvidence, SplineSolve
 from pm_multihyp.distributions.variables import normal_logp, unbatched_inputs
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
@@ -104,7 +105,7 @@ def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
     return shifted_curve(shifts, arrays, chain.continuous)[0]
 
 
-class LaplaceEvidence(EvidenceInPython):
+class LaplaceEvidence(Evaluated):
     """`Observed.laplace`, given a `Chain`'s arrays, y, the centre, size, log σ and log tail.
 
     The chain's stand-ins only start the search for the mode, so they have no gradient.
@@ -116,7 +117,7 @@ class LaplaceEvidence(EvidenceInPython):
     def __init__(self, family: str, continuous: bool) -> None:
         self.family, self.continuous = family, continuous
 
-    def evidence(self, *inputs: Any) -> Sequence[Any]:
+    def evaluate(self, *inputs: Any) -> Sequence[Any]:
         """Return the log evidence, and its gradient for each differentiable input."""
         *arrays, y, centre, size, log_sigma, log_tail = inputs
         family = FAMILIES[self.family](size, np.exp(log_sigma), np.exp(log_tail))

@@ -13,7 +13,7 @@ from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.blockwise import Blockwise
 
-from pm_multihyp.internals.graphs import compiles, runs_in_python
+from pm_multihyp.internals.graphs import compiles
 from pm_multihyp.internals.jit import SOURCE_DIGEST, call, helper, linked
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.kernel.passes import specialise
@@ -179,45 +179,6 @@ class SplineSolve(_KernelOp):
             _FURTHER: by_shifts,
         }
 
-
-class EvidenceInPython(Op):
-    """A log evidence that NumPy computes, followed by its gradients for the ``differentiable``."""
-
-    __props__: tuple[str, ...] = ()
-    differentiable: tuple[int, ...]
-
-    def evidence(self, *inputs: Any) -> Sequence[Any]:
-        """Return the outputs."""
-        raise NotImplementedError
-
-    def make_node(self, *inputs: Any) -> Apply:
-        """Give each gradient its input's type."""
-        tensors = [pt.as_tensor(value) for value in inputs]
-        tensors[_NODE] = tensors[_NODE].astype("int64")
-        gradients = (tensors[i].type() for i in self.differentiable)
-        return Apply(self, tensors, [pt.dscalar(), *gradients])
-
-    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
-        """Store the outputs as arrays."""
-        for output, result in zip(outputs, self.evidence(*inputs), strict=True):
-            output[0] = np.asarray(result, order="C")
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        """Mark the other inputs as having no gradient."""
-        return [[i in self.differentiable] * len(node.outputs) for i in range(len(node.inputs))]
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        """Reuse the gradient outputs, and refuse to differentiate those in turn."""
-        results = [DisconnectedType()() for _ in inputs]
-        first_only = all(isinstance(by.type, DisconnectedType) for by in cotangents[1:])
-        for i, by in zip(self.differentiable, outputs[1:], strict=True):
-            results[i] = cotangents[0] * by if first_only else grad_not_implemented(self, i, by)
-        return results
-
-    L_op = pullback
-
-
-runs_in_python(EvidenceInPython)
 
 # PyTensor's disk cache does not see the kernel's source or this file, so they go into the key.
 CACHE_KEY = int(sha256(SOURCE_DIGEST.encode() + Path(__file__).read_bytes()).hexdigest()[:12], 16)

@@ -11,7 +11,7 @@ from pymc.logprob.abstract import _logprob
 from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 
-from pm_multihyp.distributions.ops import EvidenceInPython
+from pm_multihyp.distributions.evaluated import Evaluated
 from pm_multihyp.distributions.splines import LaidOutContinuousSpline, LaidOutSpline
 from pm_multihyp.distributions.variables import unbatched_inputs
 from pm_multihyp.internals.graphs import runs_in_python
@@ -39,12 +39,13 @@ def _chain_of(arrays: Sequence[Any]) -> Chain:
     return Chain._make([*arrays[:7], True, 0, *arrays[7:10]])
 
 
-class SignalEvidence(EvidenceInPython):
+class SignalEvidence(Evaluated):
     """`Chain.evidence`, given a continuous chain's seven arrays, rates, loadings and columns."""
 
+    __props__ = ()
     differentiable = (0, 3, 5, 6, 7, 8, 9)
 
-    def evidence(self, *inputs: Any) -> Sequence[Any]:
+    def evaluate(self, *inputs: Any) -> Sequence[Any]:
         """Return the log evidence, and its gradient for each differentiable input."""
         return _chain_of(inputs).evidence()
 

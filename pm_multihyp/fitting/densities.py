@@ -72,10 +72,12 @@ class LaplaceDensity(SpecDensity):
         return super(LaplaceDensity, moved).adapted_to_point(point, share)
 
     def adapted_to_draws(self, points: Sequence[Point], typical: Point) -> Self:
-        """Also match the stand-ins to the sampled curves."""
+        """Also match the stand-ins to the sampled curves. Slopes are dear, so few are taken."""
         curves = np.array([point["latent"] for point in points])
         moved = self._standing_in(typical, lambda observed: observed.matched(curves))
-        return super(LaplaceDensity, moved).adapted_to_draws(points, typical)
+        return super(LaplaceDensity, moved).adapted_to_draws(
+            points[:: 1 + len(points) // 40], typical
+        )
 
     def refined(self, point: Point) -> Self:
         """Replace the stand-ins at the curve's mode by those that suit its whole posterior."""

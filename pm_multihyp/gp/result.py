@@ -17,7 +17,7 @@ from pm_multihyp.gp.surface import GaussianSurface
 from pm_multihyp.inference.traces import as_trace
 from pm_multihyp.results import drawing
 from pm_multihyp.results.summary import Summary
-from pm_multihyp.results.surface import in_pieces
+from pm_multihyp.results.surface import pieces_of
 
 
 class GPFit(Result[GPRecord]):
@@ -58,7 +58,7 @@ class GPFit(Result[GPRecord]):
         points = surface.x if x is None else surface.space.read(x)
         bands = [
             pd.DataFrame(surface.band(surface.curve(some), some, pred_noise, prob))
-            for some in in_pieces(points)
+            for some in pieces_of(points)
         ]
         return pd.concat([surface.space.table(points), pd.concat(bands, ignore_index=True)], axis=1)
 

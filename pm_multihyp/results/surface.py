@@ -76,7 +76,7 @@ class Surface(Protocol):
         """Return that of one new measurement, on the link scale."""
 
 
-def in_pieces(points: Floats) -> list[Floats]:
+def pieces_of(points: Floats) -> list[Floats]:
     """Split the points, so that a belief about any one piece fits in memory."""
     return np.array_split(points, 1 + len(points) // _AT_ONCE)
 
