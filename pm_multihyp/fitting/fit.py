@@ -23,7 +23,7 @@ from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.terms import Term
 from pm_multihyp.results.posterior import sampled
 from pm_multihyp.results.record import Record
-from pm_multihyp.results.trace import build_trace, draw_curves
+from pm_multihyp.results.trace import draw_curves
 from pm_multihyp.seeds import generator_for, separate_seeds
 
 _DEFAULT_TUNE = 150
@@ -148,7 +148,7 @@ def fit_observations(
     plan = Plan(observations, options.prior, options.family, options.terms)
     spec = plan.first_spec()
     _check(observations, options, spec)
-    rng, curves = generator_for(spec.readings.y, seed), None
+    rng = generator_for(spec.readings.y, seed)
     [later_seed] = separate_seeds(rng, 1)
 
     with clock.running(progressbar) as report:
@@ -159,7 +159,7 @@ def fit_observations(
             def curves_of(samples: Point) -> Floats:
                 return draw_curves(observations, sampled(spec, samples), later_seed)
 
-            estimate, density, curves = sample_until_converged(
+            estimate, density = sample_until_converged(
                 mode, options.sampling, _usual_settings(spec), rng, report, curves_of
             )
             spec = density.spec
@@ -171,8 +171,7 @@ def fit_observations(
             estimate = approximate(mode, options.sampling.draws, np.random.default_rng(seed), rng)
         else:
             estimate = plug_in(mode)
-    record = Record(observations, options, spec, clock.stamp(estimate), later_seed)
-    return Fit(record, None if curves is None else build_trace(record, curves))
+    return Fit(Record(observations, options, spec, clock.stamp(estimate), later_seed))
 
 
 def _check(observations: Observations, options: Options, spec: Spec) -> None:

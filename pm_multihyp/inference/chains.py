@@ -100,11 +100,10 @@ class Sampler(Generic[Kind]):
 
 
 class Sampled(NamedTuple, Generic[Kind]):
-    """The draws, the density in its last coordinates, and what was derived from the draws."""
+    """The draws, and the density in its last coordinates."""
 
     estimate: Estimate
     density: Kind
-    derived: Floats | None
 
 
 def sample_until_converged(
@@ -136,9 +135,9 @@ def sample_until_converged(
         diverging, steps = (float(run.stats[name].mean()) for name in ("rate", "n_steps"))
         last = asked.draws or length * max(steps / _USUAL_STEPS, 1) >= _MOST_LENGTHS * draws
         own = {name: kept.samples[name] for name in checked}
-        found, derived = diagnose(own, None, diverging), None
+        found = diagnose(own, None, diverging)
         if derive and (last or not found.faults):
-            found = diagnose(own, derived := derive(kept.samples), diverging)
+            found = diagnose(own, derive(kept.samples), diverging)
         if last or not found.faults:
             break
         sampler, restart = sampler.recentred(kept), diverging >= MAX_DIVERGING
@@ -151,4 +150,4 @@ def sample_until_converged(
     stats = kept.stats.drop_vars("rate").assign(energy=(("chain", "draw"), kept.energies))
     log_evidence = mode.normal.log_integral
     estimate = Estimate("nuts", kept.samples, stats, log_evidence, found._asdict(), found.faults)
-    return Sampled(estimate, sampler.centre.density, derived)
+    return Sampled(estimate, sampler.centre.density)

@@ -34,7 +34,7 @@ def draw_curves(observations: Observations, posterior: Posterior, seed: int) -> 
     return np.reshape(curves, (*shape_of(posterior.samples), -1))
 
 
-def build_trace(record: Record, curves: Floats | None = None) -> xr.DataTree:
+def build_trace(record: Record) -> xr.DataTree:
     """Add the curve, replicates and pointwise log likelihood to the hyperparameters' draws.
 
     ML-II's single point is repeated. Where there is not room for a whole curve a draw, the others
@@ -46,7 +46,7 @@ def build_trace(record: Record, curves: Floats | None = None) -> xr.DataTree:
         asked = record.options.sampling.draws or DEFAULT_DRAWS
         draws = int(np.clip(MAX_POINTWISE // len(rows), _MIN_DRAWS, asked))
         posterior, stats = posterior.repeated(draws), stats.isel(draw=np.zeros(draws, int))
-    curves = draw_curves(observations, posterior, record.seed) if curves is None else curves
+    curves = draw_curves(observations, posterior, record.seed)
     (chains, draws), whole = curves.shape[:2], curves.shape[2] == len(rows)
     stride = -(-draws // max(MAX_POINTWISE // (len(rows) * chains), 1))
 
