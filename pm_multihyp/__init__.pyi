@@ -14,6 +14,7 @@ from .inference.concavity import check_concavity
 from .inference.evidence import maximize_evidence
 from .loading import load
 from .model.prior import SplinePrior
+from .model.wanted import Noise
 from .studies.calibrate import calibrate
 from .studies.compare import compare
 from .studies.many import fit_many
@@ -29,6 +30,7 @@ __all__ = [
     "ExpSumSpline",
     "Fit",
     "MarginalSpline",
+    "Noise",
     "SplinePrior",
     "SumNormal",
     "Wander",

@@ -25,27 +25,38 @@ from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.stacks import standard_normals
 
+# Where the values and their log σ lie among a chain's arrays.
+_DATA = slice(5, 7)
+
 
 def shifted_curve(shifts: Any, chain: Sequence[Any], continuous: bool) -> tuple[Any, Any]:
-    """Return the curve at the data and the prior's inputs. ``chain`` holds a `Chain`'s arrays."""
-    *spline, value, log_sigma = chain
-    count, order = value.shape[0], spline[2].shape[0]
-    moved = value + pt.exp(log_sigma) * shifts[:count]
-    of_inputs = shifts[count:].reshape((-1, order))
-    curve, inputs = SplineSolve.apply(*spline, moved, log_sigma, of_inputs, continuous=continuous)
+    """Return the signal at the data and the prior's inputs, given `Chain.arrays`."""
+    value, log_sigma = chain[_DATA]
+    moved = value + pt.exp(log_sigma) * shifts[: value.shape[0]]
+    of_inputs = shifts[value.shape[0] :].reshape((-1, _state_size(chain)))
+    chain = _with_data(chain, moved, log_sigma)
+    curve, inputs, *_ = SplineSolve.apply(*chain, of_inputs, continuous=continuous)
     return curve, inputs
 
 
+def _with_data(chain: Sequence[Any], value: Any, log_sigma: Any) -> list[Any]:
+    return [*chain[: _DATA.start], value, log_sigma, *chain[_DATA.stop :]]
+
+
+def _state_size(chain: Sequence[Any]) -> Any:
+    return chain[2].shape[0] + chain[_DATA.stop].shape[0]
+
+
 def _count_shifts(chain: Sequence[Any]) -> Any:
-    _, width, end_rows, _, node, _, _ = chain
-    return node.shape[0] + (width.shape[0] + 1) * end_rows.shape[0]
+    _, width, _, _, node, *_ = chain
+    return node.shape[0] + (width.shape[0] + 1) * _state_size(chain)
 
 
 class ShiftsRV(SymbolicRandomVariable):
     """The random variable behind `GridShifts`."""
 
     name = "shifts"
-    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m)->[rng],(k)"
+    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(a,b),(j)->[rng],(k)"
     _print_name = ("Shifts", "\\operatorname{Shifts}")
     continuous = False
 
@@ -53,11 +64,11 @@ class ShiftsRV(SymbolicRandomVariable):
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
         """Draw a curve from the prior, and then one of the many shifts that lead to it."""
         outer, inner = unbatched_inputs(rng, size, parameters)
-        rng, _, *spline, value, log_sigma = inner
+        rng, (value, log_sigma) = inner[0], inner[2:][_DATA]
         rng, wanted = standard_normals((_count_shifts(inner[2:]),), rng)
         rng, spare = standard_normals((wanted.shape[0],), rng)
         # Faint stand-ins, unlike gaps, leave the kernel's choice of the inputs' signs as it is.
-        faint = [*spline, pt.zeros_like(value), pt.full_like(value, 100.0)]
+        faint = _with_data(inner[2:], pt.zeros_like(value), pt.full_like(value, 100.0))
         curve, inputs = shifted_curve(wanted[: value.shape[0]].set(0), faint, cls.continuous)
         effect, moved = shifted_curve(spare, inner[2:], cls.continuous)
         needed = [(curve - effect) / pt.exp(log_sigma), (inputs - moved).ravel()]
@@ -86,7 +97,7 @@ class Shifts(pm.Continuous):
 
 @_logprob.register(ShiftsRV)
 def _shifts_logp(op: Any, values: Any, rng: Any, size: Any, *chain: Any, **_: Any) -> Any:
-    [shifts], (value, log_sigma) = values, chain[-2:]
+    [shifts], (value, log_sigma) = values, chain[_DATA]
     curve = shifted_curve(shifts, chain, op.continuous)[0]
     evidence = SplineEvidence.apply(*chain, continuous=op.continuous)[0]
     stand_in = normal_logp(value - curve, -2 * log_sigma).sum()
@@ -100,27 +111,37 @@ def _unshifted(op: Any, variable: Any, rng: Any, size: Any, *chain: Any) -> Tens
 
 def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
     """Add a symbolic chain's shifts to the model in context, and return its curve at the data."""
-    arrays = [pt.as_tensor(array) for array in chain[:7]]
+    arrays = [pt.as_tensor(array) for array in chain.arrays]
     shifts = (Shifts if chain.continuous else GridShifts)(f"{prefix}shifts", arrays)
     return shifted_curve(shifts, arrays, chain.continuous)[0]
 
 
+def declare_excess(curve: Any, stand_ins: Chain, excess: Any, places: Any) -> TensorVariable:
+    """Add independent normals to the curve at some places, where they have the variance ``excess``.
+
+    The model's variable measures each from its posterior given the stand-in, in posterior sds.
+    """
+    variance, noise = excess[places], pt.exp(2 * stand_ins.log_sigma[places])
+    mean = (stand_ins.value - curve)[places] * pt.sqrt(variance) / (variance + noise)
+    sd = pt.sqrt(noise / (variance + noise))
+    shifts = pm.Normal("excess_shifts", -mean / sd, 1 / sd, shape=(places.shape[0],))
+    return curve[places].inc(pt.sqrt(variance) * (mean + sd * shifts))
+
+
 class LaplaceEvidence(Evaluated):
-    """`Observed.laplace`, given a `Chain`'s arrays, y, the centre, size, log σ and log tail.
+    """`Observed.laplace`, given `Chain.arrays`, y, the centre, size, excess, log σ and log tail.
 
     The chain's stand-ins only start the search for the mode, so they have no gradient.
     """
 
     __props__ = ("family", "continuous")
-    differentiable = (0, 3, 10, 11)
+    differentiable = (0, 3, 7, 8, 13, 14, 15)
 
     def __init__(self, family: str, continuous: bool) -> None:
         self.family, self.continuous = family, continuous
 
     def evaluate(self, *inputs: Any) -> Sequence[Any]:
         """Return the log evidence, and its gradient for each differentiable input."""
-        *arrays, y, centre, size, log_sigma, log_tail = inputs
+        *arrays, y, centre, size, excess, log_sigma, log_tail = inputs
         family = FAMILIES[self.family](size, np.exp(log_sigma), np.exp(log_tail))
-        chain = Chain(*arrays, continuous=self.continuous)  # type: ignore[misc]
-        by, by_log_tail = Observed(chain, family, y, centre).laplace()
-        return by.log_evidence, by.log_alpha, by.end_log_weight, by.log_sigma, by_log_tail
+        return Observed(Chain.of(arrays, self.continuous), family, y, centre, excess).laplace()

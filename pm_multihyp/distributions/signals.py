@@ -1,4 +1,4 @@
-"""Noisy readings of a whole `Chain`, drifts and columns included, as an observed variable."""
+"""Noisy readings of a whole `Chain`, drifts, jumps and columns included, as an observed variable."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions.evaluated import Evaluated
+from pm_multihyp.distributions.ops import SplineEvidence
 from pm_multihyp.distributions.splines import LaidOutContinuousSpline, LaidOutSpline
 from pm_multihyp.distributions.variables import unbatched_inputs
 from pm_multihyp.internals.graphs import runs_in_python
@@ -26,32 +27,32 @@ def declare_marginal(name: str, chain: Chain, centre: Any, y: Any, dims: str) ->
 
     The chain holds variables, and its own values are not used.
     """
-    arrays = [*chain._replace(value=pt.full_like(y, centre))[:7]]
-    further = [chain.log_rate, chain.loading, chain.columns]
-    if all(isinstance(array, np.ndarray) and not array.size for array in further):
+    arrays = [*chain._replace(value=pt.full_like(y, centre)).arrays, chain.columns]
+    if all(map(is_empty, arrays[7:])):
         marginal = LaidOutContinuousSpline if chain.continuous else LaidOutSpline
-        marginal(name, arrays, observed=y, dims=dims)
+        marginal(name, arrays[:7], observed=y, dims=dims)
     else:
-        MarginalSignal(name, arrays + further, observed=y, dims=dims)
+        MarginalSignal(name, arrays, observed=y, dims=dims)
 
 
-def _chain_of(arrays: Sequence[Any]) -> Chain:
-    return Chain._make([*arrays[:7], True, 0, *arrays[7:10]])
+def is_empty(array: Any) -> bool:
+    """Whether an array or a PyTensor variable is known to have no entries."""
+    return 0 in getattr(array, "type", array).shape
 
 
 class SignalEvidence(Evaluated):
-    """`Chain.evidence`, given a continuous chain's seven arrays, rates, loadings and columns."""
+    """`Chain.evidence`, given a continuous chain's `Chain.arrays` and columns."""
 
     __props__ = ()
-    differentiable = (0, 3, 5, 6, 7, 8, 9)
+    differentiable = (0, 3, 5, 6, 7, 8, 10)
 
     def evaluate(self, *inputs: Any) -> Sequence[Any]:
         """Return the log evidence, and its gradient for each differentiable input."""
-        return _chain_of(inputs).evidence()
+        return Chain.of(inputs, True).evidence()
 
 
 class SignalDraw(Op):
-    """A prior draw of the signal, given the same ten arrays and a seed."""
+    """A prior draw of the signal, given the same arrays and a seed."""
 
     __props__ = ()
 
@@ -61,7 +62,7 @@ class SignalDraw(Op):
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         """Sample the chain with every value a gap."""
-        chain, rng = _chain_of(inputs), np.random.default_rng(inputs[-1].view(np.uint64))
+        chain, rng = Chain.of(inputs[:-1], True), np.random.default_rng(inputs[-1].view(np.uint64))
         outputs[0][0] = chain._replace(value=chain.value * np.nan).sample(rng)[1]
 
 
@@ -72,14 +73,14 @@ class MarginalSignalRV(SymbolicRandomVariable):
     """The random variable behind `MarginalSignal`."""
 
     name = "marginal_signal"
-    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(n,d),(a,b)->[rng],(m)"
+    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(n,d),(j),(a,b)->[rng],(m)"
     _print_name = ("MarginalSpline", "\\operatorname{MarginalSpline}")
 
     @classmethod
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
         """Add noise to a draw of the signal."""
         outer, inner = unbatched_inputs(rng, size, parameters)
-        chain = _chain_of(inner[2:])
+        chain = Chain.of(inner[2:], True)
         rng, seed = standard_normals((2,), inner[0])
         rng, noise = standard_normals((chain.node.shape[0],), rng)
         values = chain.value + SignalDraw()(*inner[2:], seed) + pt.exp(chain.log_sigma) * noise
@@ -87,7 +88,7 @@ class MarginalSignalRV(SymbolicRandomVariable):
 
 
 class MarginalSignal(pm.Continuous):
-    """`MarginalSpline` with drifts and columns, given ten arrays with a mean for the values."""
+    """`MarginalSpline` with drifts, jumps and columns, given arrays with a mean for the values."""
 
     rv_type = MarginalSignalRV
     rv_op = MarginalSignalRV.rv_op
@@ -95,8 +96,10 @@ class MarginalSignal(pm.Continuous):
 
 @_logprob.register(MarginalSignalRV)
 def _logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: Any) -> TensorVariable:
-    residual = values[0] - arrays[_VALUE]
-    return SignalEvidence()(*arrays[:_VALUE], residual, *arrays[_VALUE + 1 :])[0]
+    chain = Chain.of(arrays, True)._replace(value=values[0] - arrays[_VALUE])
+    if is_empty(chain.columns):
+        return SplineEvidence.apply(*chain.arrays, continuous=True)[0]
+    return SignalEvidence()(*chain.arrays, chain.columns)[0]
 
 
 @_support_point.register(MarginalSignalRV)

@@ -16,7 +16,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
-from pm_multihyp.distributions.ops import SplineDraw, SplineEvidence
+from pm_multihyp.distributions.ops import PLAIN, SplineDraw, SplineEvidence
 from pm_multihyp.stacks import standard_normals
 
 
@@ -51,7 +51,7 @@ class SplineRV(SymbolicRandomVariable):
         rng, noise = standard_normals((*size, node.shape[0]), rng)
         nothing = pt.zeros(0)
         chain = log_alpha, width, end_rows, end_log_weight, nothing, nothing, nothing
-        states = SplineDraw.apply(*chain, normals, continuous=cls.continuous)
+        states = SplineDraw.apply(*chain, *PLAIN, normals, continuous=cls.continuous)
         values = mean + states[..., node, 0] + pt.exp(log_sigma) * noise
         return cls(inputs=inner, outputs=[rng, values])(*outer)
 
@@ -108,7 +108,8 @@ def _curve_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **_
 def _marginal_logp(op: Any, values: Any, rng: Any, size: Any, *parameters: Any, **_: Any) -> Any:
     *spline, node, mean, log_sigma = parameters
     residual = check_length(values[0], node.shape[0]) - mean
-    return SplineEvidence.apply(*spline, node, residual, log_sigma, continuous=op.continuous)[0]
+    chain = *spline, node, residual, log_sigma, *PLAIN
+    return SplineEvidence.apply(*chain, continuous=op.continuous)[0]
 
 
 @_support_point.register(SplineRV)

@@ -21,7 +21,7 @@ from pm_multihyp.files.codecs import (
 from pm_multihyp.inference.estimate import Estimate
 from pm_multihyp.inference.sampling import Sampling
 from pm_multihyp.model.field import Field
-from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoNoise, VaryingNoise
+from pm_multihyp.model.noise import ConstantNoise, KnownNoise, CountNoise, VaryingNoise
 from pm_multihyp.model.options import Options
 from pm_multihyp.model.pooling import Scatter
 from pm_multihyp.model.prior import SplinePrior
@@ -78,7 +78,7 @@ _INFERRED = {"log_fixed": "log_fixed", "pilot": "pilot", "floor": "floor"}
 _NOISE = one_of(
     {
         "known": (KnownNoise, record(KnownNoise, log_fixed="log_fixed")),
-        "none": (NoNoise, record(NoNoise, log_fixed="log_fixed")),
+        "none": (CountNoise, record(CountNoise, log_fixed="log_fixed")),
         "constant": (ConstantNoise, record(ConstantNoise, **_INFERRED)),
         "varying": (
             VaryingNoise,

@@ -124,7 +124,7 @@ class AdaptiveCurve:
         known = spec.readings.node, self.values[spec.readings.rows], spec.noise.log_fixed
         chain = query.extend(spec.spline.layout.chain(self._stiffness.log_alpha, *known))
         normals = pm.Normal(f"{name}_normals", shape=chain.state_shape)
-        states = SplineDraw.apply(*chain[:7], normals, continuous=True, anchor=chain.anchor)
+        states = SplineDraw.apply(*chain.arrays, normals, continuous=True, anchor=chain.anchor)
         return pm.Deterministic(name, states[query.place, 0], dims=dims)
 
     def predict(self, trace: Any, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:

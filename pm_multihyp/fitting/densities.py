@@ -1,5 +1,6 @@
 """The density of a `Spec`'s model, for the search and the sampler."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -15,6 +16,9 @@ from pm_multihyp.model.lifting import taken_apart
 from pm_multihyp.model.pooling import Scatter
 from pm_multihyp.model.readings import NormalReadings
 from pm_multihyp.model.spec import Spec
+
+# The variables that make a sampled curve. They come last, and are not kept.
+_CURVE_VARIABLES = "shifts", "excess_shifts"
 
 
 class SpecDensity(Density):
@@ -35,14 +39,14 @@ class SpecDensity(Density):
 
         def build() -> Program:
             model = spec.model(approximate=self.approximate, shared=True)
-            names = [variable.name for variable in model.free_RVs if variable.name != "shifts"]
+            names = [variable.name for variable in model.free_RVs if variable.name not in _CURVE_VARIABLES]
             samples_curve = "latent" in model.named_vars
             return Program(
                 model,
                 # Terms and Laplace's method run in Python anyway.
                 native=not (self.approximate or spec.terms),
                 reported=names + ["latent"] * samples_curve,
-                standard=("local", "shifts"),
+                standard=("local", "noise_local", *_CURVE_VARIABLES),
                 adaptable=not samples_curve,
             )
 
@@ -95,13 +99,16 @@ class ShiftedDensity(SpecDensity):
     """The exact density for another family, in which shifts of the stand-ins make the curve."""
 
     def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any]) -> None:
-        self._shifts = len(spec.readings.y) + len(spec.spline.nodes) * spec.spline.order
-        unshifted = {"shifts": np.zeros(self._shifts), "latent": spec.readings.y}
-        super().__init__(spec, point | unshifted, hints)
+        count, size = len(spec.readings.y), spec.chain(point).state_shape
+        excess = count if spec.signal(point).overdispersion else len(spec.outliers.place)
+        self._lengths = dict(zip(_CURVE_VARIABLES, (count + math.prod(size), excess), strict=True))
+        unshifted = {name: np.zeros(length) for name, length in self._lengths.items()}
+        super().__init__(spec, point | unshifted | {"latent": spec.readings.y}, hints)
 
     def resuming(self, point: Point, rng: np.random.Generator) -> Floats:
         """Draw the shifts afresh, since they are not kept."""
-        return self.flatten(point | {"shifts": rng.standard_normal(self._shifts)})
+        shifts = {name: rng.standard_normal(length) for name, length in self._lengths.items()}
+        return self.flatten(point | shifts)
 
 
 def density_of(spec: Spec, point: Point) -> SpecDensity:

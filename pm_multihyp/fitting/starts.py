@@ -16,26 +16,31 @@ SpecMode = Mode[SpecDensity]
 
 # Per variable: a typical uncertainty, and how far one climb may go before the hints are stale.
 _UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
+_UNIT |= {"noise_power": 0.1, "correlation_log_ratio": 0.3, "correlation_reach": 0.2, "log_overdispersion": 0.1}
 _REACH = {"log_scale": 0.7, "noise_log_scale": 0.7, "level": np.inf, "noise_level": np.inf}
 # Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
 _FLAT_REACH = 40.0
 _SCATTERED_STARTS = 6
 
 
-def best_mode(spec: Spec, near: Point | None = None) -> SpecMode:
-    """Climb from one α, and from the mode of a simpler model if given, and return the highest."""
-    density, stiffness = density_of(spec, _first_point(spec)), spec.spline.stiffness
-    first = _scan_level(density, _first_point(spec))
+def best_mode(spec: Spec, near: Point | None = None, noise: Point | None = None) -> SpecMode:
+    """Climb from one α, and from the mode of a similar model if given, and return the highest.
+
+    ``noise`` holds any better guesses at the noise's hyperparameters for the first of these.
+    """
+    plain, stiffness = _first_point(spec) | (noise or {}), spec.spline.stiffness
+    density = density_of(spec, plain)
+    first = _scan_level(density, plain)
     if spec.link is IDENTITY and isinstance(own := spec.readings, FamilyReadings):
         # From one α, a narrow peak would be taken for outliers and never found.
         cleaned = NormalReadings(own.rows, own.node, own.stand_in, own.log_inflation, "gaussian")
-        first |= best_mode(replace(spec, readings=cleaned)).point
+        first |= best_mode(replace(spec, readings=cleaned), noise=noise).point
     starts = [first]
     if stiffness.hyperprior == "wander" and (tilt := _spacing_tilt(spec)).any():
         widely = {"log_scale": np.log(2 + tilt.std()), "log_range": np.zeros(())}
-        starts.append(_scan_level(density, _first_point(spec) | widely, tilt))
+        starts.append(_scan_level(density, plain | widely, tilt))
     if near is not None:
-        starts.append(first | near | spec.noise.start(near))
+        starts.append(_carried_over(spec, near))
     if stiffness.hyperprior != "wander" and len(first["u"]) > 1:
         scatter = np.random.default_rng(0).standard_normal((_SCATTERED_STARTS, len(first["u"])))
         starts += [first | {"u": first["u"] + 3 * (1 + offsets)} for offsets in scatter]
@@ -44,8 +49,16 @@ def best_mode(spec: Spec, near: Point | None = None) -> SpecMode:
 
 def mode_from(spec: Spec, point: Point) -> SpecMode:
     """Climb from this point alone."""
-    density = density_of(spec, point)
+    density = density_of(spec, _carried_over(spec, point))
     return find_modes(density, [density.start], _guide(spec))[0]
+
+
+def _carried_over(spec: Spec, point: Point) -> Point:
+    """Return another model's point with whatever this one has besides."""
+    first = _first_point(spec)
+    if "noise_u" in first:
+        first["noise_u"] = first["noise_u"] + point["noise_level"]
+    return first | point
 
 
 def _guide(spec: Spec) -> Guide:
@@ -66,7 +79,7 @@ def _first_point(spec: Spec) -> Point:
     }
     for term in spec.terms:
         point |= term.start()
-    return point | spec.noise.start({}) | spec.readings.start()
+    return point | spec.noise.start() | spec.readings.start()
 
 
 def _scan_level(density: SpecDensity, point: Point, tilt: Floats | float = 0.0) -> Point:

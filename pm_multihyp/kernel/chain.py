@@ -1,8 +1,10 @@
 """The kernel's problem: a spline with fixed hyperparameters, and what its data imply."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.internals.jit import call
@@ -69,6 +71,9 @@ class Chain(NamedTuple):
     log_rate, loading
         A *drift* is a standard normal process whose correlation over a distance h is exp(-rate h).
         These hold one log rate a drift, and their loadings with one row a node.
+    jump
+        The variance of a step in the curve's value within each cell, under the continuous prior.
+        It may be empty.
     columns
         One row an observation.
     """
@@ -84,7 +89,18 @@ class Chain(NamedTuple):
     anchor: int = 0
     log_rate: Floats = NO_RATES
     loading: Floats = NO_COLUMNS
+    jump: Floats = NO_RATES
     columns: Floats = NO_COLUMNS
+
+    @classmethod
+    def of(cls, arrays: Sequence[Any], continuous: bool) -> "Chain":
+        """Return the chain that has these `arrays`, which its columns may follow."""
+        return cls(*arrays[:7], continuous, 0, *arrays[7:])  # type: ignore[call-arg, arg-type]
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """The first seven fields, the drifts and the jumps: what one sweep needs."""
+        return *self[:7], self.log_rate, self.loading, self.jump
 
     @property
     def state_shape(self) -> tuple[int, int]:
@@ -98,14 +114,14 @@ class Chain(NamedTuple):
         that of each column of their posterior's root taken as a further side.
         """
         if not self.columns.size:
-            log_evidence, by_log_alpha, by_end, [by_value], *rest = self._sweep("evidence")
+            log_evidence, by_log_alpha, by_end, [by_value], *rest, _ = self._sweep("evidence")
             return Evidence(log_evidence, by_log_alpha, by_end, by_value, *rest)
         mean, root = self.coefficients()
         totals = self.given(mean).evidence()._asdict()
         # Each batch counts the determinant again, which is all that zero values give.
         zero, pulls = self._replace(value=0 * self.value, columns=NO_COLUMNS).evidence(), []
         for batch in self._batches(self.columns @ root):
-            by = Evidence(*self._sweep("evidence", batch))
+            by = Evidence(*self._sweep("evidence", batch)[:-1])
             pulls.append(by.value)
             for name in ("log_alpha", "end_log_weight", "log_sigma", "log_rate", "loading"):
                 totals[name] = totals[name] + getattr(by, name) - getattr(zero, name)
@@ -132,6 +148,33 @@ class Chain(NamedTuple):
         leverage = leverage + own * np.exp(2 * self.log_sigma) / held_variance
         held_mean = held_mean + self.columns @ coefficients - surprise * own / (1 - own)
         return Moments(mean, variance, held_mean, held_variance + unsure / (1 - own), leverage)
+
+    def jump_scores(self) -> tuple[Floats, Floats]:
+        """Return the score r and the information N for a further step in each cell.
+
+        A step d multiplies the evidence by exp(r d - ½ N d²). Any columns are held at their mean.
+        """
+        chain = self.without_columns()
+        chain = chain if len(chain.jump) else chain._replace(jump=np.zeros(len(chain.width)))
+        _, _, _, [by_value], *_, information = chain._sweep("evidence")
+        by_node = np.bincount(chain.node, by_value, len(chain.width) + 1)
+        return -np.cumsum(by_node[:0:-1])[::-1], information
+
+    def gathered(self) -> "Chain":
+        """Return the chain with one observation for each node's ties. The nodes are in order."""
+        if np.all(np.diff(self.node) > 0):
+            return self
+        node, index = np.unique(self.node, return_inverse=True)
+        weight = np.bincount(index, own := np.exp(-2 * self.log_sigma))
+        mean = sparse.csr_array((own / weight[index], (index, np.arange(len(index)))))
+        columns = mean @ self.columns if self.columns.size else self.columns
+        return self._replace(
+            node=node, value=mean @ self.value, log_sigma=-np.log(weight) / 2, columns=columns
+        )
+
+    def without_columns(self) -> "Chain":
+        """Return the chain that is left once any columns' coefficients are put at their mean."""
+        return self.given(self.coefficients().mean) if self.columns.size else self
 
     def coefficients(self) -> Coefficients:
         """Return the posterior of the columns' coefficients, with the states integrated out."""
@@ -175,8 +218,7 @@ class Chain(NamedTuple):
         ``shifts`` moves the inputs' prior means, if there are no columns. Both have the boundary's
         in their first row, and then one row a cell; the grid prior has one input, not ``order``.
         """
-        chain = self.given(self.coefficients().mean) if self.columns.size else self
-        states, inputs = chain._sweep("draw", None, NO_COLUMNS, shifts)
+        states, inputs, _ = self.without_columns()._sweep("draw", None, NO_COLUMNS, shifts)
         return states, inputs
 
     def held_out_log_density(self) -> Floats:
@@ -195,5 +237,5 @@ class Chain(NamedTuple):
         """Run a pass on the values, or on other sides with the same gaps."""
         values = self.value[None] if sides is None else sides + 0 * self.value
         sizes = len(self.end_rows), self.continuous, len(self.log_rate), len(values)
-        arrays = *self[:5], values, self.log_sigma, self.log_rate, self.loading
+        arrays = *self[:5], values, *self.arrays[6:]
         return call(specialise(name, *sizes), arrays, self.anchor, *more)

@@ -10,6 +10,9 @@ from pm_multihyp.kernel.factor import fill_observation_row
 from pm_multihyp.kernel.shape import Shape, moved_by
 from pm_multihyp.kernel.transition import LOADINGS, SHIFT, VARIANCE
 
+# A cell's slopes. See `propagate`.
+BY_PRECISION, SQUARED_SCORE, INFORMATION, BY_CARRY = range(4)
+
 
 @step
 def solve(factor: Tile, moments: Tile, shape: Shape) -> None:
@@ -148,7 +151,8 @@ def _triangulate(root: Tile, scales: Tile, moments: Tile, shape: Shape) -> None:
 def propagate(moments: Tile, cell: Tile, pivots: Tile, slopes: Tile, shape: Shape) -> None:
     """Move the moments to the outer node, and write the log evidence's slopes for the cell.
 
-    The first is with respect to its log α, and the rest to each drift's carry.
+    `BY_PRECISION` is for the log precision of all the spline's inputs together. The next two are
+    the squared score and the information for the last of them, and then comes each drift's carry.
     """
     root, scales, inner = scratch(shape), scratch(shape), scratch(shape)
     for j in range(shape.width):
@@ -161,32 +165,35 @@ def propagate(moments: Tile, cell: Tile, pivots: Tile, slopes: Tile, shape: Shap
             _shift(root, j, j, cell, shape)
         else:
             _shift(moments, j, shape.size - 1, cell, shape)
-    by_log_alpha = both(0.0)
+    by_precision = both(0.0)
     for done in range(shape.inputs):
         k = shape.inputs - 1 - done
         # For a drift, `overlap` is the expected product of its residual with its inner value.
         variance, entry = cell[VARIANCE, k], moved_by(k, shape)[0]
-        surplus, overlap = pivots[k, shape.width], both(0.0)
+        information, square, overlap = pivots[k, shape.width], both(0.0), both(0.0)
         for j in range(shape.size, shape.width):
             residual = _project(moments, j, pivots, k, pivots[k, j], shape)
             _push(moments, j, cell, k, variance * residual, shape)
-            surplus -= residual * residual
+            square += residual * residual
             overlap += residual * inner[entry, j]
         for j in range(shape.size + shape.inputs):
             if j < shape.size + done:
                 residual = _project(root, j, pivots, k, both(0.0), shape)
                 _push(root, j, cell, k, variance * residual, shape)
-                surplus -= scales[j] * residual * residual
+                information -= scales[j] * residual * residual
                 if j < shape.size:
                     overlap += scales[j] * residual * inner[entry, j]
         for i in range(shape.size):
             root[i, shape.size + done] = cell[LOADINGS + k, i]
         scales[shape.size + done] = variance * pivots[k, shape.width + 1]
+        surplus = information - square
         if k < shape.spline_inputs:
-            by_log_alpha += variance * surplus
+            by_precision += variance * surplus
         else:
-            slopes[1 + k - shape.spline_inputs] = overlap + cell[SHIFT, entry] * surplus
-    slopes[0] = 0.5 * by_log_alpha
+            slopes[BY_CARRY + k - shape.spline_inputs] = overlap + cell[SHIFT, entry] * surplus
+        if k == shape.spline_inputs - 1:
+            slopes[SQUARED_SCORE], slopes[INFORMATION] = square, information
+    slopes[BY_PRECISION] = 0.5 * by_precision
     _triangulate(root, scales, moments, shape)
 
 

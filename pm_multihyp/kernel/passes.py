@@ -13,6 +13,7 @@ from numba import types
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.internals.jit import compiled
 from pm_multihyp.internals.memory import reserve
+from pm_multihyp.kernel.moments import BY_CARRY, BY_PRECISION, INFORMATION, SQUARED_SCORE
 from pm_multihyp.kernel.route import (
     TARGET,
     WEIGHT,
@@ -30,14 +31,14 @@ from pm_multihyp.kernel.route import (
 from pm_multihyp.kernel.shape import Shape
 from pm_multihyp.kernel.sweeps import signal_length, sweep_draw, sweep_gradient, sweep_moments
 
-# log_alpha, width, end_rows, end_log_weight, node, values, log_sigma, log_rate, loading
-Arrays = tuple[Floats, Floats, Floats, Floats, Integers, Floats, Floats, Floats, Floats]
+# log_alpha, width, end_rows, end_log_weight, node, values, log_sigma, log_rate, loading, jump
+Arrays = tuple[Floats, Floats, Floats, Floats, Integers, Floats, Floats, Floats, Floats, Floats]
 
 # Arrays of any layout convert to these, so each pass is compiled once.
 _VECTOR, _MATRIX = (types.Array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2))
 _INDICES = _VECTOR.copy(dtype=types.int64)
 _ARRAYS = types.Tuple(
-    [_VECTOR, _VECTOR, _MATRIX, _VECTOR, _INDICES, _MATRIX, _VECTOR, _VECTOR, _MATRIX]
+    [_VECTOR, _VECTOR, _MATRIX, _VECTOR, _INDICES, _MATRIX, _VECTOR, _VECTOR, _MATRIX, _VECTOR]
 )
 
 
@@ -45,7 +46,8 @@ _ARRAYS = types.Tuple(
 def specialise(name: str, *sizes: Any) -> Callable[..., Any]:
     """Return "evidence", "moments" or "draw" as a Numba function, for the `Shape` of these sizes.
 
-    It takes the arrays and the anchor. "draw" also takes normals and shifts, which may be empty.
+    It takes the arrays and the anchor. "draw" also takes normals and shifts, which may be empty,
+    and its last result is the node from which the inputs lead outward.
     """
     shape = Shape(*sizes)
 
@@ -60,9 +62,9 @@ def specialise(name: str, *sizes: Any) -> Callable[..., Any]:
                 for j in range(signal_length(shape)):
                     nodes[i, j] = merged[i, j]
         log_evidence, by_end = _finish(arrays[3], end_squares, constant - cost / 2)
-        by_log_alpha, by_log_rate = _by_cells(arrays, middle, nodes, signal_length(shape))
+        by_alpha, by_rate, information = _by_cells(arrays, middle, nodes, signal_length(shape))
         by_values, by_log_sigma, by_loading = _by_data(arrays, weight, nodes)
-        return log_evidence, by_log_alpha, by_end, by_values, by_log_sigma, by_log_rate, by_loading
+        return log_evidence, by_alpha, by_end, by_values, by_log_sigma, by_rate, by_loading, information
 
     def moments(arrays: Arrays, anchor: int) -> Any:
         weight, tied, nodes = _merge_everywhere(arrays, anchor, shape)
@@ -82,7 +84,8 @@ def specialise(name: str, *sizes: Any) -> Callable[..., Any]:
         fold_nodes(normals, noise, 0, middle, middle)
         folded = sweep_draw(route, ends, noise, fold_shifts(shifts, middle, route, ends), shape)
         nodes = unfold(folded, middle, middle, n_nodes)
-        return _split_draw(nodes, shifts, ends, middle, anchor, shape.order)
+        states, inputs = _split_draw(nodes, shifts, ends, middle, anchor, shape.order)
+        return states, inputs, middle
 
     functions: dict[str, Any] = {"evidence": evidence, "moments": moments, "draw": draw}
     signature = (_ARRAYS, types.int64, *[_MATRIX, _MATRIX] * (name == "draw"))
@@ -98,10 +101,13 @@ def _prepare(
 
     The sweeps check no index into the route, so every size is checked here against the shape's.
     """
-    log_alpha, width, end_rows, end_log_weight, node, values, log_sigma, log_rate, loading = arrays
+    log_alpha, width, end_rows, end_log_weight, node, values, log_sigma = arrays[:7]
+    log_rate, loading, jump = arrays[7:]
     (order, drifts, sides), n_nodes = counts, len(width) + 1
     if len(log_alpha) != len(width) or values.shape[1] != len(node) or len(log_sigma) != len(node):
         raise ValueError("log_alpha, sigma and the values must all have the spline's length.")
+    if len(jump) not in (0, len(width)):
+        raise ValueError("The jumps' variances must be one a cell, or none.")
     spline_fits = end_rows.shape == (order, order) and len(end_log_weight) == order
     drifts_fit = len(log_rate) == drifts and (drifts == 0 or loading.shape == (n_nodes, drifts))
     if not (spline_fits and drifts_fit and len(values) == sides and 0 <= anchor < n_nodes):
@@ -114,7 +120,8 @@ def _prepare(
             "distinct x. Use boundary='pinned' or boundary='wide'."
         )
     left_end, right_end = (len(width), 0) if end_to_end else (middle, middle)
-    route = fold(log_alpha, width, tied, anchor, left_end, right_end, loading_slot(drifts, sides))
+    slots = loading_slot(drifts, sides)
+    route = fold(log_alpha, width, jump, tied, anchor, left_end, right_end, slots)
     if sides > 1:
         fold_nodes(tied[:, TARGET + 1 :], route, target_slot(1), left_end, right_end)
     for drift in range(drifts):
@@ -147,18 +154,26 @@ def _finish(end_log_weight: Floats, end_squares: Floats, log_z: float) -> tuple[
 
 
 @compiled
-def _by_cells(arrays: Arrays, middle: int, nodes: Floats, first: int) -> tuple[Floats, Floats]:
-    """Carry the slopes, from column ``first`` of each cell's outer node, to log α and log rate."""
-    width, log_rate = arrays[1], arrays[7]
+def _by_cells(arrays: Arrays, middle: int, nodes: Floats, first: int) -> tuple[Floats, ...]:
+    """Carry the slopes, from column ``first`` of each cell's outer node, to log α and log rate.
+
+    Also returns the information for each cell's jump, if the jumps have variances.
+    """
+    width, log_rate, jump = arrays[1], arrays[7], arrays[9]
     by_log_alpha, by_log_rate = reserve((len(width),)), np.zeros(len(log_rate))
+    information = reserve((len(jump),))
     for cell in range(len(width)):
-        by_log_alpha[cell] = nodes[cell + (cell >= middle), first]
+        by_log_alpha[cell] = nodes[cell + (cell >= middle), first + BY_PRECISION]
+    for cell in range(len(jump)):
+        information[cell] = nodes[cell + (cell >= middle), first + INFORMATION]
+        squared_score = nodes[cell + (cell >= middle), first + SQUARED_SCORE]
+        by_log_alpha[cell] += jump[cell] * (squared_score - information[cell]) / 2
     for drift in range(len(log_rate)):
         for cell in range(len(width)):
             decay = width[cell] * np.exp(log_rate[drift])
-            by_carry = nodes[cell + (cell >= middle), first + 1 + drift]
+            by_carry = nodes[cell + (cell >= middle), first + BY_CARRY + drift]
             by_log_rate[drift] -= by_carry * decay * np.exp(-decay)
-    return by_log_alpha, by_log_rate
+    return by_log_alpha, by_log_rate, information
 
 
 @compiled

@@ -10,8 +10,8 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.internals.jit import compiled, step
 from pm_multihyp.internals.memory import reserve
 
-# The first slots of a stop. RATE is the cell's width over its α.
-WEIGHT, TARGET, ANCHOR, WIDTH, RATE = range(5)
+# The first slots of a stop. RATE is the cell's width over its α, and JUMP its jump's variance.
+WEIGHT, TARGET, ANCHOR, WIDTH, JUMP, RATE = range(6)
 
 
 @step
@@ -78,6 +78,7 @@ def median_datum(tied: Floats, anchor: int) -> tuple[int, int]:
 def fold(
     log_alpha: Floats,
     width: Floats,
+    jump: Floats,
     tied: Floats,
     anchor: int,
     left_end: int,
@@ -99,6 +100,7 @@ def fold(
                 if remaining > 0:
                     cell = node - lane
                     route[stop, 0, WIDTH, lane] = width[cell]
+                    route[stop, 0, JUMP, lane] = jump[cell] if len(jump) else 0.0
                     route[stop, 0, RATE, lane] = width[cell] * np.exp(-log_alpha[cell])
     return route
 

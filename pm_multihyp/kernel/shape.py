@@ -55,7 +55,7 @@ class Shape(Constants):
     @property
     def tile_side(self) -> int:
         """Room for the largest tile: a cell's pivots, or moments with a column for each input."""
-        return max(self.width + 2, 2 * self.size, self.inputs + 2)
+        return max(self.width + 2, 2 * self.size, self.inputs + 3)
 
 
 @step

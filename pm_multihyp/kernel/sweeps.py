@@ -22,6 +22,7 @@ from pm_multihyp.kernel.factor import (
     merge_opposite,
 )
 from pm_multihyp.kernel.moments import (
+    BY_CARRY,
     describe_signal,
     draw_next,
     draw_state,
@@ -135,7 +136,7 @@ def sweep_gradient(route: Floats, ends: Floats, shape: Shape) -> tuple[float, Fl
     moments, cell, slopes = scratch(shape), scratch(shape), scratch(shape)
     pivots, signal = _new_pivots(len(route), shape), signal_length(shape)
     cost, cancelled = _meet(route, ends, ends[:0], pivots, moments, shape), both(0.0)
-    results = reserve((len(route), 1, signal + 1 + shape.drifts, 2))
+    results = reserve((len(route), 1, signal + BY_CARRY + shape.drifts, 2))
     end_squares = np.empty(shape.order)
     for index in range(len(route) - 1, -1, -1):
         stop, result = view(route, index), view(results, index)
@@ -143,7 +144,7 @@ def sweep_gradient(route: Floats, ends: Floats, shape: Shape) -> tuple[float, Fl
             describe_cell(cell, stop, shape)
             cancelled += stop[WEIGHT] * reach(moments, cell, shape)
             propagate(moments, cell, view(pivots, index), slopes, shape)
-            for j in range(1 + shape.drifts):
+            for j in range(BY_CARRY + shape.drifts):
                 result[signal + j] = slopes[j]
         describe_signal(moments, stop, result, 0, shape)
         if total(stop[ANCHOR]) > 0:

@@ -6,9 +6,10 @@ Across a cell of width h and stiffness α,
 
     F[i, j] = ADVANCE[j - i] h^(j-i),  Gₖ[i] = LOADING[k, i] h^(order-1-i),  Var wₖ = (2k+1) h / α.
 
-The continuous prior has ``order`` inputs; the grid prior has one, and h = 1. Each drift adds an
-entry to the state, which F multiplies by the *carry* ρ, and an input of variance 1 - ρ². A cell of
-width zero changes nothing.
+The continuous prior has ``order`` inputs; the grid prior has one, and h = 1. The continuous
+prior's last input moves the curve's value alone. It is scaled to a loading of ±1, so that a *jump*
+just adds to its variance. Each drift adds an entry to the state, which F multiplies by the *carry*
+ρ, and an input of variance 1 - ρ². A cell of width zero changes nothing.
 """
 
 from math import factorial
@@ -17,7 +18,7 @@ import numpy as np
 
 from pm_multihyp.internals.jit import step
 from pm_multihyp.internals.lanes import Tile, both, pair, square_root
-from pm_multihyp.kernel.route import RATE, WIDTH, loading_slot
+from pm_multihyp.kernel.route import JUMP, RATE, WIDTH, loading_slot
 from pm_multihyp.kernel.shape import MAX_ORDER, Shape, moved_by
 
 # Rows of a cell's tile: the spline's diagonals of F and then the carries; the inputs' variances;
@@ -60,6 +61,12 @@ def describe_cell(cell: Tile, stop: Tile, shape: Shape) -> None:
             loading = pair(_LOADING[kind, 0, k, power], _LOADING[kind, 1, k, power])
             cell[LOADINGS + k, shape.order - 1 - power] = loading * scale
         scale *= stop[WIDTH]
+    if shape.continuous:
+        last = shape.order - 1
+        cell[VARIANCE, last] *= cell[LOADINGS + last, 0] * cell[LOADINGS + last, 0]
+        cell[VARIANCE, last] += stop[JUMP]
+        left, right = np.sign(_LOADING[1, 0, last, last]), np.sign(_LOADING[1, 1, last, last])
+        cell[LOADINGS + last, 0] = pair(left, right)
     for drift in range(shape.drifts):
         lost = stop[loading_slot(drift, shape.sides) + 1]
         cell[SHIFT, shape.order + drift] = 1.0 - lost

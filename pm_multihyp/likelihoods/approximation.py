@@ -1,7 +1,7 @@
 """A spline observed through any family, by way of normal *stand-ins* for its data."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,33 +17,56 @@ _MAX_STEPS = 200
 _STEP = 1e-5
 
 
-class Observed(NamedTuple):
-    """Data y from ``family``, about a curve that is ``centre`` plus the chain's.
+class Gradient(NamedTuple):
+    """Laplace's log evidence, and its gradient for the fields of these names."""
 
-    The chain's values and noise are the current stand-ins. Every search starts from them.
+    log_evidence: float
+    log_alpha: Floats
+    end_log_weight: Floats
+    log_rate: Floats
+    loading: Floats
+    excess: Floats
+    log_sigma: Floats
+    log_tail: float
+
+
+class Observed(NamedTuple):
+    """Data y from ``family``, about f: ``centre``, plus the chain's signal, plus independent normals.
+
+    Those have the variance ``excess``. The chain's values and noise are the current stand-ins for
+    what each y says of its own f. Every search starts from them.
     """
 
     chain: Chain
     family: Family
     y: Floats
     centre: float
+    excess: Any = 0.0
 
-    def laplace(self) -> tuple[Evidence, float]:
-        """Return Laplace's evidence, and its gradient with respect to the log of the tail.
+    def laplace(self) -> Gradient:
+        """Return Laplace's evidence. The gradients follow the mode as it moves.
 
-        The gradients follow the mode as it moves. That of ``log_sigma`` is for the family's σ.
+        At fixed stand-ins they would be the kernel's. The mode's move changes the determinant as
+        a *nudge* to the stand-ins' values would change the evidence, to first order in the nudge.
         """
         (f, inputs), family, y = self._mode(), self.family, self.y
-        weight = self._weight(family, f)
-        # With values of zero, the evidence is just the determinant.
-        empty = self._standing_in(np.zeros_like(f), weight).evidence()
-        log_evidence = empty.log_evidence + np.log(2 * np.pi / weight).sum() / 2
-        log_evidence += family.log_density(y, f).sum() - np.sum(inputs**2) / 2
+        weight, step = self._weight(family, f), _STEP * family.sigma
+        noise = 1 / weight + self.excess
 
-        by_weight, step = -(empty.log_sigma + 1) / weight / 2, _STEP * family.sigma
+        def evidence(value: Floats) -> Evidence:
+            return self._whole(self._standing_in(value, weight)).evidence()
+
+        # With values of zero, the evidence is just the determinant.
+        empty = evidence(np.zeros_like(f))
+        log_evidence = empty.log_evidence + np.log(2 * np.pi / weight).sum() / 2
+        log_evidence += family.log_density(y, f).sum() - inputs @ inputs / 2
+
+        by_weight = -(1 + empty.log_sigma / (weight * noise)) / weight / 2
         change = (family.weight(y, f + step) - family.weight(y, f - step)) / (2 * step)
-        response, moved = self._solve(by_weight * change / weight, weight)
-        by_log_weight = -inputs * (inputs / 2 + moved)
+        alone = evidence(nudge := by_weight * change / weight)
+        nudged = evidence(f - self.centre + family.score(y, f) / weight + nudge)
+        by = Evidence._make(a - b + c for a, b, c in zip(nudged, alone, empty, strict=True))
+        response = nudge + alone.value / weight
 
         def by_log_of(name: str) -> Floats:
             def terms(factor: float) -> Floats:
@@ -53,14 +76,16 @@ class Observed(NamedTuple):
 
             return (terms(1 + _STEP) - terms(1 - _STEP)) / (2 * _STEP)
 
-        evidence = Evidence(
+        return Gradient(
             log_evidence,
-            empty.log_alpha + by_log_weight[1:].sum(axis=1),
-            empty.end_log_weight + by_log_weight[0],
-            np.zeros_like(f),
+            by.log_alpha,
+            by.end_log_weight,
+            by.log_rate,
+            by.loading,
+            by.log_sigma / noise / 2,
             by_log_of("sigma") if family.link.name == "identity" else np.zeros_like(f),
+            by_log_of("tail").sum() if family.tail_name else 0.0,
         )
-        return evidence, by_log_of("tail").sum() if family.tail_name else 0.0
 
     def at_mode(self) -> Chain:
         """Return the stand-ins of Laplace's approximation."""
@@ -102,18 +127,14 @@ class Observed(NamedTuple):
                 break
         return chain
 
-    def held_out_log_density(self) -> Floats:
-        """Return the log density of each y, given the stand-ins of the others."""
-        return log_predictive(self.family, self.y, HeldOut.of(self.chain, self.centre))
-
     def _mode(self) -> tuple[Floats, Floats]:
-        """Return the most probable curve at the data and its inputs, by Newton's method."""
+        """Return the most probable f and the prior's inputs, by Newton's method."""
         family, y = self.family, self.y
         f, inputs = self._solve(self.chain.value, np.exp(-2 * self.chain.log_sigma))
         f += self.centre
 
         def height(f: Floats, inputs: Floats) -> float:
-            return float(family.log_density(y, f).sum() - np.sum(inputs**2) / 2)
+            return float(family.log_density(y, f).sum() - inputs @ inputs / 2)
 
         for _ in range(_MAX_STEPS):
             weight = family.step_weight(y, f) + _LEAST_WEIGHT / family.sigma**2
@@ -136,10 +157,26 @@ class Observed(NamedTuple):
     def _standing_in(self, value: Floats, weight: Floats) -> Chain:
         return self.chain._replace(value=value, log_sigma=-np.log(weight) / 2)
 
+    def _whole(self, chain: Chain) -> Chain:
+        return with_excess(chain, self.excess)
+
     def _solve(self, value: Floats, weight: Floats) -> tuple[Floats, Floats]:
-        states, inputs = self._standing_in(value, weight).solve()
-        return states[self.chain.node, 0], inputs
+        """Return f less the centre, and all the inputs that make it, in prior sds."""
+        chain = self._whole(self._standing_in(value, weight))
+        states, inputs = chain.solve()
+        signal = chain.signal_of(states)
+        own = (value - signal) * np.sqrt(self.excess) / (1 / weight + self.excess)
+        return signal + np.sqrt(self.excess) * own, np.append(inputs, own)
 
     def _marginals(self, chain: Chain) -> tuple[Floats, Floats]:
-        mean, variance, *_ = chain.moments()
-        return mean[chain.node, 0] + self.centre, np.sqrt(variance[chain.node, 0])
+        """Return the mean and sd of each f."""
+        _, _, mean, _, leverage = self._whole(chain).moments()
+        noise = np.exp(2 * chain.log_sigma)
+        explained = (self.excess + noise * leverage) / (self.excess + noise)
+        mean = mean + explained * (chain.value - mean)
+        return mean + self.centre, np.sqrt(noise * explained)
+
+
+def with_excess(chain: Chain, excess: Any) -> Chain:
+    """Return the chain with this variance added to its noise."""
+    return chain._replace(log_sigma=np.log(np.exp(2 * chain.log_sigma) + excess) / 2)

@@ -36,6 +36,16 @@ class HeldOut(NamedTuple):
         _, _, mean, variance, _ = chain.moments()
         return cls(chain.value + origin, np.exp(2 * chain.log_sigma), mean + origin, variance)
 
+    @classmethod
+    def from_other_nodes(cls, chain: Chain, origin: float = 0.0) -> "HeldOut":
+        """Predict each value without its ties, which would hide how the curve swings between x."""
+        gathered = cls.of(nodes := chain.gathered(), origin)
+        _, tied_noise, mean, variance = (
+            field[np.searchsorted(nodes.node, chain.node)] for field in gathered
+        )
+        noise = np.exp(2 * chain.log_sigma)
+        return cls(chain.value + origin, noise, mean, variance - tied_noise + noise)
+
 
 class Replicates(NamedTuple):
     """New data from the curve; new data from the glimpse; and log p(yᵢ | glimpse, other data)."""

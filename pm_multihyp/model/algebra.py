@@ -26,3 +26,10 @@ def library_of(*values: Any) -> Any:
 def log_add(a: Any, b: Any) -> Any:
     """Return log(eᵃ + eᵇ)."""
     return np.logaddexp(a, b) if library_of(a, b) is np else a + pt.softplus(b - a)
+
+
+def add_at(array: Any, places: Any, amounts: Any) -> Any:
+    """Return a copy of a vector with these amounts added at these places."""
+    if library_of(array, places, amounts) is np:
+        return array + np.bincount(places, amounts, len(array))
+    return pt.as_tensor(array)[places].inc(amounts)

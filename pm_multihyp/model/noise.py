@@ -1,7 +1,7 @@
-"""The size σ of the independent noise: known, constant, or varying along x."""
+"""The noise: its size σ, which is known, constant or varying, and any correlated part."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,15 +9,23 @@ import pymc as pm
 
 from pm_multihyp.arrays import Floats, Integers, Point
 from pm_multihyp.model.algebra import Label, Values, library_of, unlabelled
+from pm_multihyp.model.correlation import Correlation
 from pm_multihyp.model.field import Field
+
+# For counts, a usual sd of noise on the link scale.
+_LINK_SD = 0.15
 
 
 @dataclass(frozen=True)
 class NoiseModel(ABC):
-    """``log_fixed`` holds log σ of each reading where it is not inferred, and NaN elsewhere."""
+    """Independent noise and, if there is a ``correlation``, a correlated part beside it.
+
+    ``log_fixed`` holds the independent part's log σ at each reading where that is not inferred, and
+    NaN elsewhere.
+    """
 
     log_fixed: Floats
-
+    correlation: Correlation | None = field(default=None, kw_only=True)
     name: ClassVar[str]
 
     @property
@@ -25,31 +33,40 @@ class NoiseModel(ABC):
         """The exponential sums that it has."""
         return ()
 
-    @abstractmethod
     def declare(self) -> None:
         """Add its hyperparameters to the model in context."""
+        if self.correlation:
+            self.correlation.declare()
 
-    def start(self, near: Values) -> Point:
-        """Return values of them to climb from, given those of a simpler model, if any."""
-        return {}
+    def start(self) -> Point:
+        """Return values of them to climb from."""
+        return self.correlation.start() if self.correlation else {}
+
+    def overdispersion(self, point: Values) -> Any:
+        """Return the variance of independent noise on the link scale, for counts."""
+        return 0.0
+
+    @abstractmethod
+    def correlated_sd(self, point: Values) -> Any:
+        """Return the sd of the correlated part, if there is one: one number, or one a node."""
 
     @abstractmethod
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
-        """Return log σ of each reading, given its node."""
+        """Return the independent part's log σ at each reading, given its node."""
 
     @abstractmethod
     def log_sigma_at_nodes(self, point: Values, nodes: Floats, node: Integers) -> Floats:
-        """Return log σ of a new reading at each of the nodes."""
+        """Return the same for a new reading at each of the nodes."""
 
 
 @dataclass(frozen=True)
 class KnownNoise(NoiseModel):
-    """Noise that the user has stated."""
+    """Independent noise that the user has stated."""
 
     name = "known"
 
-    def declare(self) -> None:
-        """Add nothing."""
+    def correlated_sd(self, point: Values) -> Any:
+        return library_of(self.log_fixed).exp(self.log_fixed.mean() + Correlation.log_ratio(point))
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
         return self.log_fixed
@@ -62,36 +79,68 @@ class KnownNoise(NoiseModel):
 
 
 @dataclass(frozen=True)
-class NoNoise(KnownNoise):
-    """For counts, whose mean sets their spread. Every σ is one, and only a unit."""
+class CountNoise(KnownNoise):
+    """For counts, whose mean sets their spread. Every σ is one, and only a unit.
 
+    Any further noise is on the link scale: correlated, or independent if they are ``overdispersed``.
+    """
+
+    overdispersed: bool = False
     name = "none"
+
+    def declare(self) -> None:
+        super().declare()
+        if self.overdispersed:
+            pm.Normal("log_overdispersion", np.log(_LINK_SD) + 0.5, 1.2)
+
+    def start(self) -> Point:
+        own = {"log_overdispersion": np.array(np.log(_LINK_SD))} if self.overdispersed else {}
+        return super().start() | own
+
+    def overdispersion(self, point: Values) -> Any:
+        if not self.overdispersed:
+            return 0.0
+        return library_of(log_sd := point["log_overdispersion"]).exp(2 * log_sd)
+
+    def correlated_sd(self, point: Values) -> Any:
+        return _LINK_SD * super().correlated_sd(point)
 
 
 @dataclass(frozen=True)
 class InferredNoise(NoiseModel):
-    """σ² = floor² + (pilot eᵛ)², where the ``pilot`` is a guess from differences of the data."""
+    """σ² = floor² + (pilot eᵛ)², where the ``pilot`` is a guess from differences of the data.
+
+    This σ is the total. Any correlated part takes its share of the second term.
+    """
 
     pilot: float
     floor: float
-
     dim: ClassVar[str | None]
 
-    def sigma(self, point: Values) -> Any:
-        """Return σ: one number, or one a node."""
-        return above_floor(self.pilot, self.log_ratio(point), self.floor)
+    def start(self) -> Point:
+        return super().start() | {"noise_level": np.zeros(())}
+
+    def correlated_sd(self, point: Values) -> Any:
+        log_size = self.log_size(point) + Correlation.log_shares(point)[1]
+        return self.pilot * library_of(log_size).exp(log_size)
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
-        library = library_of(sigma := label("sigma", self.sigma(point), dims=self.dim))
-        inferred = library.log(sigma)[node] if self.dim else library.log(sigma)
+        label("sigma", above_floor(self.pilot, self.log_size(point), self.floor), dims=self.dim)
+        library = library_of(log_sigma := self._log_independent(point))
+        inferred = log_sigma[node] if self.dim else log_sigma
         return library.where(library.isnan(self.log_fixed), inferred, self.log_fixed)
 
     def log_sigma_at_nodes(self, point: Values, nodes: Floats, node: Integers) -> Floats:
-        return np.full(len(nodes), np.log(self.sigma(point)))
+        return np.full(len(nodes), self._log_independent(point))
 
     @abstractmethod
-    def log_ratio(self, point: Values) -> Any:
-        """Return v."""
+    def log_size(self, point: Values) -> Any:
+        """Return v: one number, or one a node."""
+
+    def _log_independent(self, point: Values) -> Any:
+        log_share = Correlation.log_shares(point)[0] if self.correlation else 0.0
+        sigma = above_floor(self.pilot, self.log_size(point) + log_share, self.floor)
+        return library_of(sigma).log(sigma)
 
     def _declare_level(self) -> Any:
         """Add v's level. Its density r e⁻ʳ, r = (pilot / σ)², lets σ grow but not collapse."""
@@ -106,20 +155,26 @@ class ConstantNoise(InferredNoise):
 
     def declare(self) -> None:
         self._declare_level()
+        super().declare()
 
-    def start(self, near: Values) -> Point:
-        return {"noise_level": near.get("noise_level", np.zeros(()))}
-
-    def log_ratio(self, point: Values) -> Any:
+    def log_size(self, point: Values) -> Any:
         return point["noise_level"]
 
 
 @dataclass(frozen=True)
 class VaryingNoise(InferredNoise):
-    """σ as an exponential sum. It has light tails, so that it cannot explain a narrow peak away."""
+    """σ as an exponential sum along x, times a power of the curve's height.
+
+    Attributes
+    ----------
+    variation
+        The sum. It is coarse, so that it cannot explain a narrow peak away.
+    height
+        At each node, a pilot curve less its lowest value, as a share of its range.
+    """
 
     variation: Field
-
+    height: Floats
     name, dim = "varying", "node"
 
     @property
@@ -127,19 +182,23 @@ class VaryingNoise(InferredNoise):
         return (self.variation,)
 
     def declare(self) -> None:
-        self.variation.declare_wander(self._declare_level(), (-0.5, 0.8), (-0.5, 1.0), abrupt=False)
+        self.variation.declare_wander(self._declare_level(), (-1.0, 1.0), (-0.5, 1.0))
+        pm.Normal("noise_power", 0, 0.6)
+        pm.Normal("noise_log_base", -1.5, 2.0)
+        super().declare()
 
-    def start(self, near: Values) -> Point:
-        level = near.get("noise_level", np.zeros(()))
-        return {
-            "noise_level": level,
-            "noise_log_scale": np.array(np.log(0.5)),
-            "noise_log_range": np.array(-1.0),
-            "noise_u": np.full(self.variation.psi.shape[1], level),
-        }
+    def start(self) -> Point:
+        zeros = np.zeros(self.variation.psi.shape[1])
+        scalars = {"log_scale": -1.0, "log_range": -1.0, "power": 0.0, "log_base": -1.5}
+        own = scalars | {"u": zeros, "local": zeros}
+        return super().start() | {f"noise_{name}": np.array(at) for name, at in own.items()}
 
-    def log_ratio(self, point: Values) -> Any:
-        return self.variation.at_nodes(point)
+    def log_size(self, point: Values) -> Any:
+        library = library_of(log_base := point["noise_log_base"])
+        log_height = library.log(self.height + library.exp(log_base))
+        return self.variation.at_nodes(point) + point["noise_power"] * (
+            log_height - log_height.mean()
+        )
 
 
 def above_floor(pilot: Any, log_ratio: Any, floor: Any) -> Any:

@@ -1,6 +1,6 @@
 """The options of `fit`, checked before anything compiles."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pm_multihyp.checks import check_choice
@@ -8,8 +8,10 @@ from pm_multihyp.data.support import check_noise
 from pm_multihyp.inference.sampling import Sampling
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.terms import Term
+from pm_multihyp.model.wanted import Noise
 
 METHODS = ("nuts", "laplace", "evidence")
 DEFAULT_DRAWS = 1000
@@ -22,7 +24,7 @@ class Options:
     method: str = "nuts"
     family: str = "gaussian"
     order: int | str = "auto"
-    noise: str = "auto"
+    noise: Noise | str = "auto"
     prior: SplinePrior = SplinePrior()
     terms: tuple[Term, ...] = ()
     sampling: Sampling = Sampling()
@@ -36,9 +38,10 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
         check_choice("order", self.order, ("auto", *ORDERS))
-        check_choice("noise", self.noise, ("auto", "constant", "varying"))
         check_choice("family", self.family, FAMILIES)
-        check_noise(self.family, "noise", self.noise != "auto")
+        if not isinstance(self.noise, Noise):
+            check_choice("noise", self.noise, ("auto", "constant", "varying"))
+            check_noise(self.family, "noise", self.noise != "auto")
         if not isinstance(self.prior, SplinePrior):
             raise ValueError(f"prior is a {type(self.prior).__name__}. Pass an mh.SplinePrior.")
         if self.family != "gaussian" and self.prior.boundary == "flat":
@@ -50,6 +53,32 @@ class Options:
             )
         if self.terms and (self.family != "gaussian" or self.prior.grid):
             raise ValueError("terms need family='gaussian' and grid=False. Drop them.")
+
+    def noise_wanted(self, sigma_is_given: bool) -> Noise:
+        """Return the noise to have or look for, with False for each part that cannot apply."""
+        asked, is_normal = self.noise, FAMILIES[self.family].link is IDENTITY
+        if not isinstance(asked, Noise):
+            plain = asked != "auto" or sigma_is_given or self.prior.grid
+            varying: Any = {"auto": "auto", "constant": False, "varying": not sigma_is_given}[asked]
+            asked = Noise.independent(varying) if plain else Noise()
+        family = f"family={self.family!r}"
+        obstacles = {
+            "varying": "a given sigma" if sigma_is_given else family * (not is_normal),
+            "correlated": "grid=True" * self.prior.grid,
+            "outliers": family * (self.family in ("student_t", "bernoulli")),
+            "overdispersed": family * (self.family not in ("poisson", "binomial")),
+        }
+        for part, obstacle in obstacles.items():
+            if obstacle and getattr(asked, part) is True:
+                raise ValueError(f"Noise({part}=True) does not apply with {obstacle}. Drop one.")
+        return replace(asked, **{part: False for part, why in obstacles.items() if why})
+
+    @property
+    def seeks_jumps(self) -> bool:
+        """Whether to look for jumps. A model that is stated in any other way stays as stated."""
+        prior = self.prior
+        stated = self.order != "auto" or prior.basis or prior.grid or prior.shortest is not None
+        return prior.jumps is True or (prior.jumps == "auto" and not stated)
 
 
 def as_terms(terms: Any) -> tuple[Term, ...]:

@@ -14,6 +14,7 @@ _NORMAL_QUARTILE = 0.6745
 _LONG_RUN = 5
 _MAX_WINDOWS = 20_000
 _OUTLYING = 3.5
+_LOCAL = 25
 
 
 class Pilot(NamedTuple):
@@ -48,8 +49,22 @@ def less_columns(y: Floats, columns: list[Floats]) -> Floats:
 
 def without_outliers(x: Floats, y: Floats) -> Floats:
     """Replace each value that is far from the median of the five around it by that median."""
-    median = ndimage.median_filter(y, 5, mode="mirror")
-    return np.where(np.abs(y - median) > _OUTLYING * _roughness(x, y), median, y)
+    apart = apart_from_neighbours(y)
+    return np.where(np.abs(apart) > _OUTLYING * _roughness(x, y), y - apart, y)
+
+
+def local_noise(x: Floats, y: Floats) -> Floats:
+    """Return a robust local sd at each point, from how far points lie off their neighbours' line."""
+    before, span = x[1:-1] - x[:-2], x[2:] - x[:-2]
+    share = np.divide(before, span, out=np.full(len(span), 0.5), where=span > 0)
+    off = (y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) / np.sqrt(2 - 2 * share * (1 - share))
+    local = ndimage.median_filter(np.abs(off), _LOCAL, mode="reflect") / _NORMAL_QUARTILE
+    return np.pad(local, 1, "edge")
+
+
+def apart_from_neighbours(y: Floats) -> Floats:
+    """Return how far each value is from the median of the five around it."""
+    return np.asarray(y - ndimage.median_filter(y, 5, mode="mirror"))
 
 
 def _rounding_step(y: Floats) -> float:

@@ -13,8 +13,9 @@ from pm_multihyp.data.intake import Abscissae, Observations
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model import nodes as placing
+from pm_multihyp.model.correlation import Correlation
 from pm_multihyp.model.field import Field, Hyperprior
-from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoiseModel, NoNoise, VaryingNoise
+from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoiseModel, CountNoise, VaryingNoise
 from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, less_columns, without_outliers
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
@@ -57,18 +58,35 @@ class Plan:
             self._terms,
         )
 
-    def with_varying_noise(self, spec: Spec) -> Spec:
-        """Return one of this plan's specs with its inferred noise free to vary along x."""
-        x = self._xy[0]
-        basis = BSplines(int(np.clip(len(x) // 10, 4, 24)), degree=1)
-        variation = Field("noise_", basis.at(placing.position(spec.spline.nodes, x)))
-        noise = VaryingNoise(spec.noise.log_fixed, self._pilot.sigma, self._pilot.floor, variation)
+    def with_varying_noise(self, spec: Spec, curve: Floats | None = None) -> Spec:
+        """Return one of this plan's specs with its inferred noise free to vary.
+
+        ``curve`` is a pilot at its nodes. Without one, the noise cannot follow the curve's height.
+        """
+        x, nodes = self._xy[0], spec.spline.nodes
+        basis = BSplines(int(np.clip(len(x) // 8, 4, 64)), degree=1)
+        variation = Field("noise_", basis.at(placing.position(nodes, x)))
+        height = np.zeros(len(nodes)) if curve is None else (curve - curve.min()) / (np.ptp(curve) or 1)
+        fixed, pilot, correlation = spec.noise.log_fixed, self._pilot, spec.noise.correlation
+        noise = VaryingNoise(
+            fixed, pilot.sigma, pilot.floor, variation, height, correlation=correlation
+        )
         return replace(spec, noise=noise)
+
+    def with_constant_noise(self, spec: Spec) -> Spec:
+        """Undo `with_varying_noise`."""
+        noise = replace(self._noise(spec.noise.log_fixed), correlation=spec.noise.correlation)
+        return replace(spec, noise=noise)
+
+    def with_correlation(self, spec: Spec, correlated: bool = True) -> Spec:
+        """Return one of this plan's specs with or without a correlated part in its noise."""
+        correlation = Correlation.along(self._xy[0]) if correlated else None
+        return replace(spec, noise=replace(spec.noise, correlation=correlation))
 
     def _noise(self, log_fixed: Floats) -> NoiseModel:
         if self._known is None:
             return ConstantNoise(log_fixed, self._pilot.sigma, self._pilot.floor)
-        return NoNoise(log_fixed) if self._counts else KnownNoise(log_fixed)
+        return CountNoise(log_fixed) if self._counts else KnownNoise(log_fixed)
 
     def _readings(self, data: Pooled, node: Integers) -> Readings:
         if self.family == "gaussian":

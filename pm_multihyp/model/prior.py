@@ -46,6 +46,8 @@ class SplinePrior:
     grid: bool = False
     amplitude: float | None = None
     noise_scale: float | None = None
+    jumps: Any = "auto"
+    shortest: Any = None
 
     def __post_init__(self) -> None:
         if not (self.basis is None or callable(self.basis)) or isinstance(self.basis, type):

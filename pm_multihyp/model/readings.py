@@ -2,25 +2,51 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
 from pm_multihyp.arrays import Floats, Integers, Point
-from pm_multihyp.distributions.latent import LaplaceEvidence, declare_curve
+from pm_multihyp.distributions.latent import LaplaceEvidence, declare_curve, declare_excess
 from pm_multihyp.distributions.signals import declare_marginal
 from pm_multihyp.kernel import Chain
-from pm_multihyp.likelihoods.approximation import Observed
-from pm_multihyp.likelihoods.families import FAMILIES, Family
-from pm_multihyp.model.algebra import Values, library_of
+from pm_multihyp.likelihoods.approximation import Observed, with_excess
+from pm_multihyp.likelihoods.families import FAMILIES, Family, Gaussian
+from pm_multihyp.likelihoods.replicates import HeldOut, log_predictive
+from pm_multihyp.model.algebra import Values, add_at, library_of
+from pm_multihyp.model.events import Events
 from pm_multihyp.model.lifting import OutsideGraph
 from pm_multihyp.model.pooling import Scatter
 
 
+class Signal(NamedTuple):
+    """What the hyperparameters at ``point`` imply for the readings.
+
+    Attributes
+    ----------
+    chain
+        Their chain, with y - ``centre`` and the independent noise's real σ.
+    outliers, overdispersion
+        Further independent noise, on the link scale: at a few readings, and as a variance at all.
+    """
+
+    chain: Chain
+    centre: Any
+    outliers: Events
+    overdispersion: Any
+    point: Values
+
+    @property
+    def excess(self) -> Any:
+        """The variance of that further noise at each reading."""
+        return self.outliers.spread(self.point, self.chain.node.shape[0]) + self.overdispersion
+
+
 @dataclass(frozen=True)
 class Readings(ABC):
-    """Values sorted by x. Methods take the *signal*: their chain, with y - centre and the real σ.
+    """Values sorted by x.
 
     Attributes
     ----------
@@ -62,12 +88,12 @@ class Readings(ABC):
         if (kind := FAMILIES[self.family]).tail_name:
             pm.Normal(f"log_{kind.tail_name}", *kind.tail_prior)
 
-    def for_kernel(self, signal: Chain, centre: Any) -> Chain:
-        """Return the chain of normal data that the kernel works on."""
-        return signal._replace(log_sigma=signal.log_sigma + self.log_inflation)
+    @abstractmethod
+    def for_kernel(self, signal: Signal) -> Chain:
+        """Return the chain of normal data that the kernel works on, with all independent noise."""
 
     @abstractmethod
-    def observe(self, signal: Chain, centre: Any, point: Values, approximate: bool) -> None:
+    def observe(self, signal: Signal, approximate: bool) -> None:
         """Add the likelihood to the model in context.
 
         A curve that cannot be integrated out exactly is among the variables or, if ``approximate``,
@@ -75,8 +101,8 @@ class Readings(ABC):
         """
 
     @abstractmethod
-    def held_out(self, signal: Chain, centre: float, point: Values) -> tuple[Floats, Any]:
-        """Return values of log p(yᵢ | other data, point), and how many observations have each."""
+    def held_out(self, signal: Signal) -> tuple[Floats, Any]:
+        """Return values of log p(yᵢ | data at other x), and how many observations have each."""
 
 
 @dataclass(frozen=True)
@@ -91,16 +117,24 @@ class NormalReadings(Readings):
     def is_pooled(self) -> bool:
         return self.scatter is not None
 
-    def observe(self, signal: Chain, centre: Any, point: Values, approximate: bool) -> None:
-        declare_marginal("y", self.for_kernel(signal, centre), centre, self.y, dims="point")
-        if self.scatter is not None:
-            self.scatter.observe(signal.log_sigma)
+    def for_kernel(self, signal: Signal) -> Chain:
+        log_sigma = signal.chain.log_sigma + self.log_inflation
+        if not signal.outliers.is_empty:
+            (place, variance), library = signal.outliers.at(signal.point), library_of(log_sigma)
+            growth = library.log1p(variance * library.exp(-2 * log_sigma[place])) / 2
+            log_sigma = add_at(log_sigma, place, growth)
+        return signal.chain._replace(log_sigma=log_sigma)
 
-    def held_out(self, signal: Chain, centre: float, point: Values) -> tuple[Floats, Any]:
-        chain = self.for_kernel(signal, centre)
-        if self.scatter is None:
-            return chain.held_out_log_density(), 1.0
-        return self.scatter.held_out(chain, signal.log_sigma)
+    def observe(self, signal: Signal, approximate: bool) -> None:
+        declare_marginal("y", self.for_kernel(signal), signal.centre, self.y, dims="point")
+        if self.scatter is not None:
+            self.scatter.observe(signal.chain.log_sigma)
+
+    def held_out(self, signal: Signal) -> tuple[Floats, Any]:
+        chain = self.for_kernel(signal)
+        if self.scatter is not None:
+            return self.scatter.held_out(chain, signal.chain.log_sigma)
+        return log_predictive(Gaussian(), chain.value, HeldOut.from_other_nodes(chain)), 1.0
 
 
 @dataclass(frozen=True)
@@ -115,29 +149,40 @@ class FamilyReadings(Readings):
 
     is_exact = False
 
-    def for_kernel(self, signal: Chain, centre: Any) -> Chain:
-        return super().for_kernel(signal, centre)._replace(value=self.stand_in - centre)
+    def for_kernel(self, signal: Signal) -> Chain:
+        return with_excess(self._stand_ins(signal), signal.excess)
 
-    def observe(self, signal: Chain, centre: Any, point: Values, approximate: bool) -> None:
-        chain, family, y, _ = self.observed(signal, centre, point)
+    def observe(self, signal: Signal, approximate: bool) -> None:
+        chain, family, y, centre, excess = self.observed(signal)
         if approximate:
             evidence = LaplaceEvidence(self.family, chain.continuous)
-            parameters = self.size, signal.log_sigma, pm.math.log(family.tail)
-            pm.Potential("y", evidence(*chain[:7], y, centre, *parameters)[0])
-        else:
-            curve = pm.Deterministic("latent", centre + declare_curve(chain), dims="point")
-            family.observe("y", curve, y, dims="point")
+            parameters = self.size, excess, signal.chain.log_sigma, pm.math.log(family.tail)
+            pm.Potential("y", evidence(*chain.arrays, y, centre, *parameters)[0])
+            return
+        whole = chain._replace(log_sigma=pm.math.log(pm.math.exp(2 * chain.log_sigma) + excess) / 2)
+        f = declare_curve(whole)
+        if not isinstance(signal.overdispersion, float):
+            f = declare_excess(f, chain, excess, pt.arange(y.shape[0]))
+        elif not signal.outliers.is_empty:
+            f = declare_excess(f, chain, excess, signal.outliers.place)
+        family.observe("y", pm.Deterministic("latent", centre + f, dims="point"), y, dims="point")
 
-    def held_out(self, signal: Chain, centre: float, point: Values) -> tuple[Floats, Any]:
-        return self.observed(signal, centre, point).held_out_log_density(), 1.0
+    def held_out(self, signal: Signal) -> tuple[Floats, Any]:
+        chain, family, y, centre, _ = self.observed(signal)
+        held_out = HeldOut.from_other_nodes(self.for_kernel(signal), centre)
+        return log_predictive(family, y, held_out._replace(noise=np.exp(2 * chain.log_sigma))), 1.0
 
-    def observed(self, signal: Chain, centre: Any, point: Values) -> Observed:
+    def observed(self, signal: Signal) -> Observed:
         """Return the stand-ins' chain together with the real data and their family."""
-        sigma = library_of(signal.log_sigma).exp(signal.log_sigma)
-        family = self.family_at(point, self.size, sigma)
-        return Observed(self.for_kernel(signal, centre), family, self.y, centre)
+        log_sigma = signal.chain.log_sigma
+        family = self.family_at(signal.point, self.size, library_of(log_sigma).exp(log_sigma))
+        return Observed(self._stand_ins(signal), family, self.y, signal.centre, signal.excess)
 
-    def standing_in(self, signal: Chain, centre: float, chain: Chain) -> "FamilyReadings":
+    def standing_in(self, signal: Signal, chain: Chain) -> "FamilyReadings":
         """Return the readings whose stand-ins, for this signal, are the given chain's data."""
-        log_inflation = chain.log_sigma - signal.log_sigma
-        return replace(self, stand_in=chain.value + centre, log_inflation=log_inflation)
+        log_inflation = chain.log_sigma - signal.chain.log_sigma
+        return replace(self, stand_in=chain.value + signal.centre, log_inflation=log_inflation)
+
+    def _stand_ins(self, signal: Signal) -> Chain:
+        log_sigma = signal.chain.log_sigma + self.log_inflation
+        return signal.chain._replace(value=self.stand_in - signal.centre, log_sigma=log_sigma)

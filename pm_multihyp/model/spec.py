@@ -1,9 +1,10 @@
 """`Spec`, the one description of a model. It gives both the `pm.Model` and the kernel's chains."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from pm_multihyp.arrays import Floats, Point
@@ -11,37 +12,45 @@ from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import Link
-from pm_multihyp.model.algebra import Label, Values, unlabelled
+from pm_multihyp.model.algebra import Label, Values, library_of, unlabelled
+from pm_multihyp.model.events import Events
 from pm_multihyp.model.field import Field
 from pm_multihyp.model.lifting import lifted
 from pm_multihyp.model.noise import NoiseModel
-from pm_multihyp.model.readings import FamilyReadings, Readings
+from pm_multihyp.model.readings import FamilyReadings, Readings, Signal
 from pm_multihyp.model.spline import Spline
-from pm_multihyp.model.terms import PreparedTerm
+from pm_multihyp.model.terms import Drift, PreparedTerm
 from pm_multihyp.precision import double_precision
 
 
 @dataclass(frozen=True)
 class Spec:
-    """Readings of a spline, plus any terms, plus noise: all that is fixed before fitting."""
+    """Readings of a spline with any jumps, plus any terms, plus noise: all that is fixed before fitting."""
 
     spline: Spline
     noise: NoiseModel
     readings: Readings
     terms: tuple[PreparedTerm, ...] = ()
+    jumps: Events = field(default_factory=lambda: Events("jump"))
+    outliers: Events = field(default_factory=lambda: Events("outlier"))
 
-    def signal(self, point: Values, label: Label = unlabelled) -> Chain:
-        """Return the readings' chain, with their real noise, given the hyperparameters.
+    def signal(self, point: Values, label: Label = unlabelled) -> Signal:
+        """Return what the hyperparameters imply for the readings.
 
         This is the model's one definition. It runs on numbers, and on a `pm.Model`'s variables.
         """
-        spline, readings = self.spline, self.readings
+        spline, noise, readings = self.spline, self.noise, self.readings
         log_alpha = label("log_alpha", spline.log_alpha(point), dims="node")
-        log_sigma = self.noise.log_sigma(point, readings.node, label)
+        log_sigma = noise.log_sigma(point, readings.node, label)
         chain = spline.layout.chain(log_alpha, readings.node, readings.y - spline.centre, log_sigma)
+        if spline.layout.continuous and not self.jumps.is_empty:
+            chain = chain._replace(jump=self.jumps.spread(point, chain.width.shape[0]))
+        if noise.correlation:
+            loading = noise.correlated_sd(point) * library_of(log_alpha).ones_like(log_alpha)
+            chain = Drift(-noise.correlation.log_length(point), loading).added_to(chain)
         for term in self.terms:
             chain = term.at(point).added_to(chain)
-        return chain
+        return Signal(chain, spline.centre, self.outliers, noise.overdispersion(point), point)
 
     @double_precision()
     def model(
@@ -63,7 +72,7 @@ class Spec:
             for term in spec.terms:
                 term.declare()
             signal = spec.signal(model.named_vars, pm.Deterministic)
-            spec.readings.observe(signal, spec.spline.centre, model.named_vars, approximate)
+            spec.readings.observe(signal, approximate)
         return model
 
     @property
@@ -74,7 +83,7 @@ class Spec:
     @property
     def lengths(self) -> dict[str, int]:
         """The length of each of the model's dimensions."""
-        bases = {field.dim: field.psi.shape[1] for field in self.fields}
+        bases = {own.dim: own.psi.shape[1] for own in self.fields}
         return bases | {"node": len(self.spline.nodes), "point": len(self.readings.y)}
 
     @property
@@ -88,20 +97,22 @@ class Spec:
 
     def chain(self, point: Values) -> Chain:
         """Return the kernel's problem, in which any other family has its normal stand-ins."""
-        return self.readings.for_kernel(self.signal(point), self.spline.centre)
+        return self.readings.for_kernel(self.signal(point))
 
     def held_out(self, point: Values) -> tuple[Floats, Any]:
-        """Return values of log p(yᵢ | other data, point), and how many observations have each."""
-        return self.readings.held_out(self.signal(point), self.spline.centre, point)
+        """Return values of log p(yᵢ | data at other x), and how many observations have each."""
+        return self.readings.held_out(self.signal(point))
 
     def log_sigma_at_nodes(self, point: Values) -> Floats:
-        """Return log σ of a new observation at each node."""
-        return self.noise.log_sigma_at_nodes(point, self.spline.nodes, self.readings.node)
+        """Return log σ of a new observation at each node, any correlated part included."""
+        log_sigma = self.noise.log_sigma_at_nodes(point, self.spline.nodes, self.readings.node)
+        if not self.noise.correlation:
+            return log_sigma
+        return np.log(np.hypot(np.exp(log_sigma), self.noise.correlated_sd(point)))
 
     def with_stand_ins(self, point: Point, choose: Callable[[Observed], Chain]) -> "Spec":
         """Return the spec with the stand-ins that ``choose`` finds. Normal data need none."""
         if not isinstance(readings := self.readings, FamilyReadings):
             return self
-        signal, centre = self.signal(point), self.spline.centre
-        chain = choose(readings.observed(signal, centre, point))
-        return replace(self, readings=readings.standing_in(signal, centre, chain))
+        signal = self.signal(point)
+        return replace(self, readings=readings.standing_in(signal, choose(readings.observed(signal))))

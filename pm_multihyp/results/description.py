@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pm_multihyp.model.noise import InferredNoise, NoNoise
+from pm_multihyp.model.noise import InferredNoise, CountNoise
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.residuals import check_residuals
 from pm_multihyp.results.summary import Summary, table_of_scalars
@@ -20,7 +20,7 @@ def describe(record: Record) -> Summary:
         "basis size": f"{spec.spline.stiffness.psi.shape[1]:,}",
         "effective parameters γ": f"{posterior.effective_parameters:.1f}",
     }
-    if isinstance(spec.noise, NoNoise):
+    if isinstance(spec.noise, CountNoise):
         del facts["noise"]
     if spec.terms:
         facts["terms, left out of the curve"] = ", ".join(own.name for own in options.terms)

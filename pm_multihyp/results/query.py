@@ -35,13 +35,20 @@ class Query:
         self._node = self._moved[spec.readings.node]
         self._cell = cell_of(old, nodes[:-1])
         self._width = np.diff(nodes) if spec.spline.continuous else spec.spline.layout.width
+        inside = (old[0] <= nodes[:-1]) & (nodes[1:] <= old[-1])
+        self._share = inside * np.diff(nodes) / np.diff(old)[self._cell]
 
     def extend(self, chain: Chain) -> Chain:
-        """Add the new nodes to one of the spec's chains. Split cells keep their α."""
+        """Add the new nodes to one of the spec's chains. Split cells keep their α.
+
+        A jump may lie anywhere in its cell, so the parts share its variance by their widths.
+        """
         log_alpha, anchor, loading = chain.log_alpha[self._cell], int(self._moved[0]), chain.loading
         if len(loading):
             loading = np.zeros((len(self._width) + 1, loading.shape[1]))
             loading[self._moved] = chain.loading
+        if len(chain.jump):
+            chain = chain._replace(jump=chain.jump[self._cell] * self._share)
         return chain._replace(
             log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor, loading=loading
         )

@@ -1,0 +1,82 @@
+"""One model at its mode, and the scores by which models are compared."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pm_multihyp.arrays import SMALL_STEP, Floats, Point
+from pm_multihyp.fitting.events import log_weight
+from pm_multihyp.fitting.starts import SpecMode
+from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.model.spec import Spec
+
+# The evidence favours orders too low to predict well, so it only settles lopsided cases.
+_EVIDENCE_WEIGHT = 0.1
+# Leave-one-out scores are noisy by a nat or two, and wrongly taking order 1 costs most.
+_HANDICAP = {1: 3.0, 2: 0.5}
+_WIDEST_SD = 10.0
+_PROBES = 48
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One model at its mode, with the scores by which models are compared."""
+
+    mode: SpecMode
+
+    @property
+    def spec(self) -> Spec:
+        """The model."""
+        return self.mode.density.spec
+
+    @cached_property
+    def held_out(self) -> float:
+        """The sum of log p(yᵢ | other data).
+
+        The hyperparameters have seen each yᵢ, which flatters it. To first order the excess is the
+        variance of that term over their posterior, and it is subtracted.
+        """
+        mode, (plugged_in, count) = self.mode, self.spec.held_out(self.mode.point)
+        excess = 0.0
+        for white in np.random.default_rng(0).standard_normal((_PROBES, len(mode.normal.mean))):
+            nearby = mode.density.point_at(mode.normal.colour(SMALL_STEP * white))
+            change = self.spec.held_out(nearby)[0] - plugged_in
+            excess += float(np.sum(count * change**2)) / SMALL_STEP**2 / _PROBES
+        return float(np.sum(count * plugged_in) - excess)
+
+    @property
+    def merit(self) -> float:
+        """The score that chooses the order."""
+        # Under flat ends the evidence cannot be compared across orders.
+        weight = 0.0 if self.spec.spline.boundary == "flat" else _EVIDENCE_WEIGHT
+        handicap = _HANDICAP.get(self.spec.spline.order, 0.0)
+        return self.held_out + weight * self.mode.normal.log_integral - handicap
+
+    @property
+    def runs_off(self) -> bool:
+        """Whether the data bound the curve on one side only, as a long run of zero counts does.
+
+        A high order then swings so widely that NUTS keeps hitting that bound, and diverges.
+        """
+        if self.spec.link is IDENTITY:
+            return False
+        chain = self.spec.chain(self.mode.point)
+        return bool(chain.moments().variance[chain.node, 0].max() > _WIDEST_SD**2)
+
+    @property
+    def point(self) -> Point:
+        """Its hyperparameters."""
+        return self.mode.point
+
+    @property
+    def curve(self) -> Floats:
+        """The curve's mean at the nodes."""
+        return self.spec.chain(self.point).solve()[0][:, 0]
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """That of the model, times the prior odds of its events."""
+        spec = self.spec
+        events = sum(log_weight(own, spec, self.point) for own in (spec.jumps, spec.outliers))
+        return self.mode.normal.log_integral + events

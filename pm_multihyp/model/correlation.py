@@ -1,0 +1,56 @@
+"""The correlated part of the noise: a drift, which tied x share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.model.algebra import Values, library_of, log_add
+
+# The shortest length, in spacings of x, leaves neighbours independent. At the longest, as a share
+# of x's range, the data can still tell the curve's level from the noise's.
+_SHORTEST, _LONGEST = 0.25, 1 / 15
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """A correlation of exp(-distance / length), whose log length lies between these bounds."""
+
+    least: float
+    most: float
+
+    @classmethod
+    def along(cls, x: Floats, longest: float = 0.0) -> "Correlation":
+        """Bound the length for data at these x. It may reach at least ``longest``."""
+        spacing = np.median(np.diff(np.unique(x)))
+        return cls(
+            float(np.log(_SHORTEST * spacing)),
+            float(np.log(max(_LONGEST * np.ptp(x), spacing, longest))),
+        )
+
+    def declare(self) -> None:
+        """Add the hyperparameters to the model in context. The log length is about uniform."""
+        pm.Normal("correlation_log_ratio", 0.7, 1.2)
+        pm.Normal("correlation_reach", 0, 1.5)
+
+    def start(self) -> Point:
+        """Return values of them to climb from."""
+        return {"correlation_log_ratio": np.array(0.7), "correlation_reach": np.array(-0.5)}
+
+    def log_length(self, point: Values) -> Any:
+        """Return the log of the length."""
+        library = library_of(reach := point["correlation_reach"])
+        return self.least + (self.most - self.least) * (1 + library.tanh(reach / 2)) / 2
+
+    @staticmethod
+    def log_ratio(point: Values) -> Any:
+        """Return the log of the correlated part's sd over the independent part's."""
+        return point["correlation_log_ratio"]
+
+    @classmethod
+    def log_shares(cls, point: Values) -> tuple[Any, Any]:
+        """Return the logs of the independent and the correlated part's sd, over the total."""
+        log_total = log_add(0.0, 2 * cls.log_ratio(point)) / 2
+        return -log_total, cls.log_ratio(point) - log_total

@@ -1,0 +1,97 @@
+"""The odds of a jump in each cell, or of an outlier at each reading, given the hyperparameters.
+
+With everything else integrated out, the data give an event's size an estimate d of variance V. A
+prior variance q for it then has the Bayes factor N(d; 0, V + q) / N(d; 0, V).
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.kernel import Chain
+from pm_multihyp.model.algebra import Values
+from pm_multihyp.model.events import Events
+from pm_multihyp.model.spec import Spec
+
+# An event's prior sd is one of these multiples of the noise. Their chances fall only slowly.
+SCALES = 3.0 ** np.arange(1, 17)
+LOG_CHANCES = special.log_softmax(-np.log(SCALES) / 2)
+# The shape of the gamma prior on the events' rate. It makes the first dear, and later ones cheap.
+_RATE_SHAPE = 0.05
+
+
+class Estimates(NamedTuple):
+    """For each place, d and V as if it had no event, and the variance of the noise there."""
+
+    size: Floats
+    variance: Floats
+    noise: Floats
+
+    def take(self, places: Any) -> "Estimates":
+        """Return those of some places."""
+        return Estimates._make(field[places] for field in self)
+
+    def log_factor(self, variance: Any) -> Floats:
+        """Return the log Bayes factor for adding this variance to each size's."""
+        ratio = variance / self.variance
+        return np.asarray(self.size**2 / self.variance * ratio / (1 + ratio) - np.log1p(ratio)) / 2
+
+    def log_factors(self) -> Floats:
+        """Return it for each of the `SCALES`, one a row, times that scale's prior chance."""
+        return self.log_factor(SCALES[:, None] ** 2 * self.noise) + LOG_CHANCES[:, None]
+
+    def log_total(self) -> Floats:
+        """Return the log Bayes factor of an event of any scale."""
+        return np.asarray(special.logsumexp(self.log_factors(), axis=0))
+
+    @property
+    def plugged_in(self) -> Floats:
+        """The variance that stands for the scales' posterior."""
+        return np.maximum(self.size**2, SCALES[0] ** 2 * self.noise)
+
+
+def log_prior_odds(others: int, places: int) -> float:
+    """Return those of an event at one of so many places, given so many other events."""
+    return float(np.log((others + _RATE_SHAPE) / places))
+
+
+def of_outliers(spec: Spec, point: Values) -> Estimates:
+    """Estimate each reading's error by leaving it out."""
+    chain = replace(spec, outliers=Events("outlier")).chain(point)
+    own, (_, _, mean, variance, _) = spec.outliers.spread(point, len(chain.node)), (
+        spec.chain(point).moments()
+    )
+    # Subtracting a huge variance can round away the rest.
+    variance = np.maximum(variance - own, np.exp(2 * chain.log_sigma))
+    return Estimates(chain.value - mean, variance, _noise(chain))
+
+
+def of_jumps(spec: Spec, point: Values) -> Estimates:
+    """Estimate the step in each cell."""
+    chain = spec.chain(point)
+    (score, information), own = chain.jump_scores(), spec.jumps.spread(point, len(chain.width))
+    plain = replace(spec, outliers=Events("outlier")).chain(point)
+    noise = np.interp(np.arange(len(own)) + 0.5, chain.node, _noise(plain))
+    information = np.maximum(information, 1e-30 / noise)
+    return Estimates(score / information, np.maximum(1 / information - own, 1e-12 * own), noise)
+
+
+def estimates_of(events: Events, spec: Spec, point: Values) -> Estimates:
+    """Return those for this kind of event."""
+    return (of_jumps if events.name == "jump" else of_outliers)(spec, point)
+
+
+def with_events(spec: Spec, events: Events, place: Integers, variance: Floats) -> Spec:
+    """Return the spec with others of this kind of event, in order of place."""
+    order = np.argsort(place)
+    changed: Any = {f"{events.name}s": replace(events, place=place[order], variance=variance[order])}
+    return replace(spec, **changed)
+
+
+def _noise(chain: Chain) -> Floats:
+    """Return the variance of each reading's noise, drifts included."""
+    drifts = np.sum(chain.loading**2, axis=1)[chain.node] if chain.log_rate.size else 0.0
+    return np.asarray(np.exp(2 * chain.log_sigma) + drifts)
