@@ -80,3 +80,8 @@ class Candidate:
         spec = self.spec
         events = sum(log_weight(own, spec, self.point) for own in (spec.jumps, spec.outliers))
         return self.mode.normal.log_integral + events
+
+    @property
+    def passes_through(self) -> bool:
+        """Whether the curve is anywhere so loose that the noise there cannot be seen."""
+        return bool(self.spec.chain(self.point).moments().leverage.max() > 0.7)

@@ -67,4 +67,6 @@ def _search(plan: Plan, spec: Spec, options: Options, report: Report) -> Candida
     if orders[-1] >= distinct:
         raise ValueError(f"order={asked} needs over {asked} distinct x. Use a lower order.")
     noise = options.noise_wanted(plan.observations.sigma is not None)
+    if noise.correlated and plan.pilot.shared.sd:
+        noise = replace(noise, correlated=True)
     return Search(plan, orders, noise, options.seeks_jumps, report).run(spec)

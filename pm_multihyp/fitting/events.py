@@ -19,12 +19,12 @@ from pm_multihyp.model.spec import Spec
 
 _SUSPECT = 4.5
 # How far up a feature its shoulders may reach, and its prior odds against an event of that size.
-_SHOULDERS, _FEATURE_ODDS = np.array([[0.1], [0.2], [0.35], [0.5], [0.7]]), 0.1
+_SHOULDERS, _FEATURE_ODDS = np.array([[0.1], [0.2], [0.35], [0.5], [0.7]]), 0.3
 # The factors by which α could yet loosen about one reading, and their log chances.
 _LOOSENINGS = 3.0 ** np.arange(12)[:, None]
 _LOG_CHANCES = special.log_softmax(-3 * np.log(_LOOSENINGS))
 # Jumps are at least so many nodes apart.
-_APART = 3
+_APART = 5
 _MOST_ROUNDS = 25
 
 
@@ -32,7 +32,7 @@ def with_suspects(spec: Spec, point: Point) -> Spec:
     """Take for outliers the readings that are far from their neighbours, before α bends to them."""
     chain = replace(spec, outliers=Events("outlier")).chain(point)
     apart, x = apart_from_neighbours(chain.value), spec.spline.nodes[chain.node]
-    noise = np.maximum(local_noise(x, chain.value), np.exp(chain.log_sigma))
+    noise = np.maximum(local_noise(x, chain.value), np.sqrt(odds.noise_of(chain)))
     place = np.flatnonzero(np.abs(apart) > _SUSPECT * noise)
     return with_events(spec, spec.outliers, place, apart[place] ** 2)
 
@@ -46,7 +46,7 @@ def settle_outliers(spec: Spec, point: Point) -> Spec:
         others = np.where(released | np.isin(np.arange(len(log_odds)), held), -np.inf, log_odds)
         # An outlier makes its neighbours look wrong too, so only the worst of a stretch is added.
         surprise = np.where(others > 0, estimates.size**2 / estimates.variance, 0)
-        new = _local_maxima(surprise, 2 * _APART)
+        new = _local_maxima(surprise, _APART)
         kept = held if len(new) else held[log_odds[held] > 0]
         released[np.setdiff1d(held, kept)] = True
         place = np.append(kept, new)
@@ -69,16 +69,18 @@ def outlier_log_odds(spec: Spec, point: Point, estimates: Estimates) -> Floats:
     return log_odds
 
 
-def settle_jumps(spec: Spec, point: Point, add: bool = True) -> Spec:
-    """Drop the jumps that are not probable and, if asked, add those that are."""
-    dropped = np.zeros(len(spec.spline.nodes) - 1, bool)
+def settle_jumps(spec: Spec, point: Point, least: float) -> Spec:
+    """Drop the jumps that are not probable or are under the ``least`` size, and add others."""
+    dropped = np.ones(len(spec.spline.nodes) - 1, bool)
+    dropped[_APART - 1 : 1 - _APART] = False
     for _ in range(_MOST_ROUNDS):
         estimates, held = odds.of_jumps(spec, point), spec.jumps.place
         log_odds = jump_log_odds(spec, point, estimates)
+        log_odds[np.abs(estimates.size) < least] = -np.inf
         free = ~dropped & ~ndimage.maximum_filter1d(np.isin(np.arange(len(dropped)), held), 2 * _APART - 1)
         # One jump makes others seem likely far around it, so only the likeliest are added at once.
-        others = np.where(free & add, log_odds, 0).clip(0)
-        new = _local_maxima(others * (others > others.max() / 2), 8 * _APART)
+        others = np.where(free, log_odds, 0).clip(0)
+        new = _local_maxima(others * (others > others.max() / 2), 5 * _APART)
         kept = held[log_odds[held] > 0]
         dropped[np.setdiff1d(held, kept)] = True
         place = np.append(kept, new) if len(kept) == len(held) else kept

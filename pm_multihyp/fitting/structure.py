@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from pm_multihyp.arrays import Point
+from pm_multihyp.fitting.bumps import loosened_at_bumps
 from pm_multihyp.fitting.candidate import Candidate
 from pm_multihyp.fitting.events import log_weight, settle_jumps, settle_outliers, with_suspects
 from pm_multihyp.fitting.starts import SpecMode, _first_point, best_mode, mode_from
@@ -82,7 +83,13 @@ class Search:
                 orders = [best if one.spec.spline.order == best.spec.spline.order else one for one in orders]
             if _outline((best := _most_probable(orders)).spec) == before:
                 break
-        return orders[0] if len(orders) == 1 else max(orders, key=lambda one: one.merit)
+        chosen = _best_predictor(orders)
+        higher = [one for one in orders if one.spec.spline.order > best.spec.spline.order]
+        if higher and self.noise.varying == "auto" and not parts_of(best.spec)["varying"] and best.passes_through:
+            rival = self._adding(higher[0], "varying")
+            if gain(rival, higher[0]) > 0 and rival.merit > chosen.merit + PRICE:
+                return _best_predictor(self._each_order(rival.spec, rival))
+        return chosen
 
     def _each_order(self, spec: Spec, fitted: Candidate | None = None) -> list[Candidate]:
         """Fit each order, but for any that is already fitted."""
@@ -91,7 +98,7 @@ class Search:
             self.report(description=f"Maximising the evidence at order {order}")
             if fitted is not None and order == spec.spline.order:
                 candidates.append(fitted)
-            elif not (one := self._consistent(best_mode(spec.of_order(order), noise=noise))).runs_off or order <= max(2, self.orders[0]):
+            elif not (one := self._thorough(best_mode(spec.of_order(order), noise=noise))).runs_off or order <= max(2, self.orders[0]):
                 candidates.append(one)
         if DEBUG: print("order", [(*_outline(r.spec), round(r.log_evidence,1), round(r.merit,1)) for r in candidates])
         return candidates
@@ -122,7 +129,7 @@ class Search:
             return best
         without = best_mode(self._with(best.spec, part, False), best.point, self._noise_of(best))
         if DEBUG: print(" -", part, round(best.log_evidence-Candidate(without).log_evidence,1))
-        return _most_probable([best, self._consistent(without)])
+        return _most_probable([best, self._thorough(without)])
 
     def _adding(self, best: Candidate, part: str) -> Candidate:
         """Climb from the best model, and from a stiff curve that leaves the new noise more to do."""
@@ -138,8 +145,16 @@ class Search:
         elif part == "correlated":
             noise |= {"correlation_log_ratio": np.array(1.5), "correlation_reach": np.array(0.0)}
             noise |= {name: noise[name] + 0.7 for name in ("noise_level", "noise_u") if name in noise}
-        rival = self._consistent(best_mode(spec, best.point, noise))
+        near = {"noise_power": np.array(0.4), "noise_log_base": np.array(-4.0)} | best.point
+        rival = self._thorough(best_mode(spec, near, noise))
         return self._settled(rival, outliers=False)
+
+    def _thorough(self, mode: SpecMode) -> Candidate:
+        """Climb again with α loose at any bumps that the mode has missed, and keep the better."""
+        one = self._consistent(mode)
+        if (start := loosened_at_bumps(one.spec, one.point)) is None:
+            return one
+        return _best_predictor([one, self._consistent(mode_from(one.spec, start))])
 
     def _consistent(self, mode: SpecMode) -> Candidate:
         """Give varying noise its own curve's height, so that it cannot keep a peak the curve lost."""
@@ -155,9 +170,9 @@ class Search:
         """Look for jumps under stiffer α, with its narrow dips filled, since those mimic them."""
         spec, filled = best.spec, ndimage.grey_closing(best.point["u"], 25, mode="nearest")
         for stiffer in spec.spline.order * np.array([0.5, 2.0]):
-            found = settle_jumps(spec, best.point | {"u": filled + stiffer})
+            found = settle_jumps(spec, best.point | {"u": filled + stiffer}, self.plan.pilot.least_jump)
             if len(new := np.setdiff1d(found.jumps.place, spec.jumps.place)):
-                return self._settled(self._consistent(best_mode(found, noise=self._noise_of(best))), outliers=False)
+                return self._settled(self._thorough(best_mode(found, noise=self._noise_of(best))), outliers=False)
         return best
 
     def _settled(self, one: Candidate, outliers: bool) -> Candidate:
@@ -165,7 +180,7 @@ class Search:
         for _ in range(_MOST_REFITS):
             spec = one.spec
             if not spec.jumps.is_empty and self.seeks_jumps:
-                spec = settle_jumps(spec, one.point)
+                spec = settle_jumps(spec, one.point, self.plan.pilot.least_jump)
             if outliers or not spec.outliers.is_empty:
                 spec = settle_outliers(spec, one.point)
             if _outline(spec) == _outline(one.spec):
@@ -189,6 +204,10 @@ class Search:
 
 def _most_probable(candidates: list[Candidate]) -> Candidate:
     return candidates[0] if len(candidates) == 1 else max(candidates, key=lambda one: one.log_evidence)
+
+
+def _best_predictor(candidates: list[Candidate]) -> Candidate:
+    return candidates[0] if len(candidates) == 1 else max(candidates, key=lambda one: one.merit)
 
 
 def _outline(spec: Spec) -> tuple[Any, ...]:

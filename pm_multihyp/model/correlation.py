@@ -8,6 +8,7 @@ import pymc as pm
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.model.algebra import Values, library_of, log_add
+from pm_multihyp.model.pilot import Shared
 
 # The shortest length, in spacings of x, leaves neighbours independent. At the longest, as a share
 # of x's range, the data can still tell the curve's level from the noise's.
@@ -16,19 +17,22 @@ _SHORTEST, _LONGEST = 0.25, 1 / 15
 
 @dataclass(frozen=True)
 class Correlation:
-    """A correlation of exp(-distance / length), whose log length lies between these bounds."""
+    """A correlation of exp(-distance / length), whose log length lies between these bounds.
+
+    The correlated part's sd is at least ``floor``.
+    """
 
     least: float
     most: float
+    floor: float = 0.0
 
     @classmethod
-    def along(cls, x: Floats, longest: float = 0.0) -> "Correlation":
-        """Bound the length for data at these x. It may reach at least ``longest``."""
+    def along(cls, x: Floats, shared: Shared) -> "Correlation":
+        """Bound it for data at these x, which are known to share so much."""
         spacing = np.median(np.diff(np.unique(x)))
-        return cls(
-            float(np.log(_SHORTEST * spacing)),
-            float(np.log(max(_LONGEST * np.ptp(x), spacing, longest))),
-        )
+        most = max(_LONGEST * np.ptp(x), spacing)
+        least = np.clip(shared.length, _SHORTEST * spacing, most / 2)
+        return cls(float(np.log(least)), float(np.log(most)), shared.sd)
 
     def declare(self) -> None:
         """Add the hyperparameters to the model in context. The log length is about uniform."""

@@ -122,10 +122,11 @@ class InferredNoise(NoiseModel):
 
     def correlated_sd(self, point: Values) -> Any:
         log_size = self.log_size(point) + Correlation.log_shares(point)[1]
-        return self.pilot * library_of(log_size).exp(log_size)
+        return above_floor(self.pilot, log_size, self.correlation.floor)
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
-        label("sigma", above_floor(self.pilot, self.log_size(point), self.floor), dims=self.dim)
+        floor = (self.floor**2 + self.correlation.floor**2) ** 0.5 if self.correlation else self.floor
+        label("sigma", above_floor(self.pilot, self.log_size(point), floor), dims=self.dim)
         library = library_of(log_sigma := self._log_independent(point))
         inferred = log_sigma[node] if self.dim else log_sigma
         return library.where(library.isnan(self.log_fixed), inferred, self.log_fixed)

@@ -66,7 +66,7 @@ def of_outliers(spec: Spec, point: Values) -> Estimates:
     )
     # Subtracting a huge variance can round away the rest.
     variance = np.maximum(variance - own, np.exp(2 * chain.log_sigma))
-    return Estimates(chain.value - mean, variance, _noise(chain))
+    return Estimates(chain.value - mean, variance, noise_of(chain))
 
 
 def of_jumps(spec: Spec, point: Values) -> Estimates:
@@ -74,7 +74,7 @@ def of_jumps(spec: Spec, point: Values) -> Estimates:
     chain = spec.chain(point)
     (score, information), own = chain.jump_scores(), spec.jumps.spread(point, len(chain.width))
     plain = replace(spec, outliers=Events("outlier")).chain(point)
-    noise = np.interp(np.arange(len(own)) + 0.5, chain.node, _noise(plain))
+    noise = np.interp(np.arange(len(own)) + 0.5, chain.node, noise_of(plain))
     information = np.maximum(information, 1e-30 / noise)
     return Estimates(score / information, np.maximum(1 / information - own, 1e-12 * own), noise)
 
@@ -91,7 +91,7 @@ def with_events(spec: Spec, events: Events, place: Integers, variance: Floats) -
     return replace(spec, **changed)
 
 
-def _noise(chain: Chain) -> Floats:
+def noise_of(chain: Chain) -> Floats:
     """Return the variance of each reading's noise, drifts included."""
     drifts = np.sum(chain.loading**2, axis=1)[chain.node] if chain.log_rate.size else 0.0
     return np.asarray(np.exp(2 * chain.log_sigma) + drifts)

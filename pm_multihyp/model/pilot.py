@@ -15,30 +15,55 @@ _LONG_RUN = 5
 _MAX_WINDOWS = 20_000
 _OUTLYING = 3.5
 _LOCAL = 25
+_MOST_REAL, _LEAST_REAL, _MOST_HELD, _BESIDE_FLOOR = 0.6, 20, 0.8, 0.1
+
+
+class Shared(NamedTuple):
+    """Noise that neighbours must share, given how the data were recorded: its least sd and length."""
+
+    sd: float = 0.0
+    length: float = 0.0
 
 
 class Pilot(NamedTuple):
-    """The guess, a level the noise cannot be under, and which points say nothing about noise.
+    """What the data say of the noise before any fit.
 
-    Those are long runs of one value, such as padding or clipping. Left to vote, they would drive
-    the noise to zero.
+    Attributes
+    ----------
+    sigma, floor
+        A guess at the noise, and a level that its independent part cannot be under.
+    padding
+        Which points say nothing about noise: long runs of one value, as from padding or clipping.
+        Left to vote, they would drive the noise to zero.
+    step, shared
+        What the values were rounded to, if anything; and what the recording makes them share.
     """
 
     sigma: float
     floor: float
-    padding: Any
+    padding: Any = False
+    step: float = 0.0
+    shared: Shared = Shared()
+
+    @property
+    def least_jump(self) -> float:
+        """The size under which a jump may be only one step of the recording."""
+        return max(1.5 * self.step, 5 * self.shared.sd)
 
 
 def guess_noise(x: Floats, y: Floats, amplitude: float) -> Pilot:
     """Guess from data sorted by x."""
+    step = _rounding_step(y)
+    floor = max(step / np.sqrt(12), RESOLUTION * amplitude)
+    if (shared := _shared_noise(x, y, step, amplitude)).sd:
+        return Pilot(_BESIDE_FLOOR * max(shared.sd, floor), floor, False, step, shared)
     run, tie = (np.cumsum(np.diff(values, prepend=np.nan) != 0) for values in (y, x))
     in_run = np.bincount(run)[run] >= _LONG_RUN
     # Replicates that differ do say something about noise, even if some agree.
     in_run &= np.bincount(tie, ~in_run)[tie] == 0
-    step, sigma = _rounding_step(y), _roughness(x[~in_run], y[~in_run])
-    floor = max(step / np.sqrt(12), RESOLUTION * amplitude)
+    sigma = _roughness(x[~in_run], y[~in_run])
     # Coarse rounding makes long runs by itself, and the floor already answers for it.
-    return Pilot(max(sigma, floor), floor, in_run & (sigma > step))
+    return Pilot(max(sigma, floor), floor, in_run & (sigma > step), step)
 
 
 def less_columns(y: Floats, columns: list[Floats]) -> Floats:
@@ -54,17 +79,45 @@ def without_outliers(x: Floats, y: Floats) -> Floats:
 
 
 def local_noise(x: Floats, y: Floats) -> Floats:
-    """Return a robust local sd at each point, from how far points lie off their neighbours' line."""
-    before, span = x[1:-1] - x[:-2], x[2:] - x[:-2]
-    share = np.divide(before, span, out=np.full(len(span), 0.5), where=span > 0)
-    off = (y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) / np.sqrt(2 - 2 * share * (1 - share))
-    local = ndimage.median_filter(np.abs(off), _LOCAL, mode="reflect") / _NORMAL_QUARTILE
+    """Return a robust local sd at each point."""
+    local = ndimage.median_filter(np.abs(_off_line(x, y)), _LOCAL, mode="reflect") / _NORMAL_QUARTILE
     return np.pad(local, 1, "edge")
 
 
 def apart_from_neighbours(y: Floats) -> Floats:
     """Return how far each value is from the median of the five around it."""
     return np.asarray(y - ndimage.median_filter(y, 5, mode="mirror"))
+
+
+def _shared_noise(x: Floats, y: Floats, step: float, amplitude: float) -> Shared:
+    """Find the noise of a record in which many values only repeat or interpolate their neighbours.
+
+    Such data seem to have no noise, and the curve would pass through them all. In truth the error
+    of one real reading, or that of rounding, lasts for a whole stretch.
+    """
+    tolerance, is_new_x = max(step, 1e-3 * RESOLUTION * amplitude), np.diff(x, prepend=-np.inf) > 0
+    x, y = x[is_new_x], y[is_new_x]
+    held = np.abs(np.diff(y, prepend=np.inf)) < tolerance / 2
+    between = np.pad(np.abs(_off_line(x, y)) < tolerance, 1)
+    for real in (~held, ~between):
+        if _LEAST_REAL <= len(np.unique(y[real])) and np.mean(real) < _MOST_REAL:
+            sd, apart = _roughness(x[real], y[real]), np.median(np.diff(x[real]))
+            # Noise that is not far over the rounding makes such values by chance.
+            if sd > 5 * tolerance and apart > 1.5 * np.median(np.diff(x)):
+                return Shared(sd, apart / 2)
+    plateau = np.cumsum(np.diff(ndimage.median_filter(y, 5), prepend=np.nan) != 0)
+    if step and np.mean(held) > _MOST_HELD:
+        length = np.median(np.bincount(plateau)[plateau]) * np.median(np.diff(x))
+        return Shared(step / np.sqrt(12), length / 4)
+    return Shared()
+
+
+def _off_line(x: Floats, y: Floats) -> Floats:
+    """Return how far each inner point lies off its neighbours' line, scaled to unit noise."""
+    before, span = x[1:-1] - x[:-2], x[2:] - x[:-2]
+    share = np.divide(before, span, out=np.full(len(span), 0.5), where=span > 0)
+    off = y[1:-1] - (1 - share) * y[:-2] - share * y[2:]
+    return np.asarray(off / np.sqrt(2 - 2 * share * (1 - share)))
 
 
 def _rounding_step(y: Floats) -> float:

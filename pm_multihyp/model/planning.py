@@ -38,7 +38,7 @@ class Plan:
         """Return `spec`, pooled if there are many Gaussian data under the plain model."""
         plain = self.family == "gaussian" and not (self.prior.grid or self.terms)
         many = plain and len(self.rows) > MOST_UNPOOLED
-        return self.spec(self.sorted.first_edges(self._pilot.floor) if many else None)
+        return self.spec(self.sorted.first_edges(self.pilot.floor) if many else None)
 
     def spec(self, edges: Integers | None = None) -> Spec:
         """Return the model of order 2 with constant noise, unless it is known or there is none.
@@ -67,7 +67,7 @@ class Plan:
         basis = BSplines(int(np.clip(len(x) // 8, 4, 64)), degree=1)
         variation = Field("noise_", basis.at(placing.position(nodes, x)))
         height = np.zeros(len(nodes)) if curve is None else (curve - curve.min()) / (np.ptp(curve) or 1)
-        fixed, pilot, correlation = spec.noise.log_fixed, self._pilot, spec.noise.correlation
+        fixed, pilot, correlation = spec.noise.log_fixed, self.pilot, spec.noise.correlation
         noise = VaryingNoise(
             fixed, pilot.sigma, pilot.floor, variation, height, correlation=correlation
         )
@@ -80,12 +80,12 @@ class Plan:
 
     def with_correlation(self, spec: Spec, correlated: bool = True) -> Spec:
         """Return one of this plan's specs with or without a correlated part in its noise."""
-        correlation = Correlation.along(self._xy[0]) if correlated else None
+        correlation = Correlation.along(self._xy[0], self.pilot.shared) if correlated else None
         return replace(spec, noise=replace(spec.noise, correlation=correlation))
 
     def _noise(self, log_fixed: Floats) -> NoiseModel:
         if self._known is None:
-            return ConstantNoise(log_fixed, self._pilot.sigma, self._pilot.floor)
+            return ConstantNoise(log_fixed, self.pilot.sigma, self.pilot.floor)
         return CountNoise(log_fixed) if self._counts else KnownNoise(log_fixed)
 
     def _readings(self, data: Pooled, node: Integers) -> Readings:
@@ -94,7 +94,8 @@ class Plan:
                 self.rows, node, data.y, data.log_inflation, self.family, data.scatter
             )
         if self._counts:
-            family = FAMILIES[self.family](self._size)
+            kind = FAMILIES[self.family]
+            family = kind(self._size, tail=np.exp(kind.tail_prior[0]) if kind.tail_name else 1.0)
             guess = family.guess(data.y)
             log_inflation = -np.log(family.weight(data.y, guess)) / 2
         else:
@@ -177,19 +178,20 @@ class Plan:
         return tuple(PreparedTerm.of(term, context) for term in self.terms)
 
     @cached_property
-    def _pilot(self) -> Pilot:
+    def pilot(self) -> Pilot:
+        """The first guess at the noise."""
         amplitude = self._scales[1]
         stated = self.prior.noise_scale or (self._known is not None and self._known.min())
         if not stated:
             (x, y), parts = self._xy, (term.at(term.start()) for term in self._terms)
             columns = [part.matrix for part in parts if isinstance(part, Columns)]
             return guess_noise(x, less_columns(y, columns) if columns else y, amplitude)
-        return Pilot(float(stated), RESOLUTION * amplitude, False)
+        return Pilot(float(stated), RESOLUTION * amplitude)
 
     @cached_property
     def sorted(self) -> Sorted:
         """The data in order, for pooling."""
-        (x, y), pilot = self._xy, self._pilot
+        (x, y), pilot = self._xy, self.pilot
         padded = np.full(len(x), np.nan)
         padded[pilot.padding] = pilot.sigma
         return Sorted(x, y, padded if self._known is None else self._known)
