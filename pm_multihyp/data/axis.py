@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta, timezone, tzinfo
 from functools import cache
+from numbers import Real
 from typing import Any
 from zoneinfo import available_timezones
 
@@ -108,6 +109,13 @@ class Axis:
         if series.dtype.kind in "iu" and isinstance(self.origin, int):
             return (series.astype("Int64") - self.origin).to_numpy(float, na_value=np.nan)
         return as_floats(series) - self.origin
+
+    def to_length(self, name: str, length: Any) -> float:
+        """Return a distance along x, given as a number for numbers and as a duration for times."""
+        if isinstance(length, Real) == bool(self.unit):
+            cure = "a duration, such as '10D'" if self.unit else "a number"
+            raise ValueError(f"{name}={length!r} is not in the units of x. Give {cure}.")
+        return float(pd.Timedelta(length).total_seconds() / _SECONDS[self.unit] if self.unit else length)
 
     def from_numbers(self, numbers: Floats) -> pd.Series:
         """Return x in the user's terms. Periods come back as instants, and integers as floats."""

@@ -39,6 +39,8 @@ class Observations(Abscissae):
         How many rows had no x.
     size
         The exposure or trials, if any were given.
+    labels
+        The user's label for each row. They are not saved with a fit.
     """
 
     y: Floats
@@ -46,6 +48,7 @@ class Observations(Abscissae):
     sigma: Floats | None
     left_out: int
     size: Floats | None = None
+    labels: pd.Index | None = None
 
     @cached_property
     def rows(self) -> Integers:
@@ -101,7 +104,10 @@ def read(
     given_x = _own_copy(columns["x"][kept], axis)
     size = None if size is None else size[kept]
     label, left_out = str(columns["y"].name), int((~kept).sum())
-    return Observations(given_x, axis, numbers[kept], values[kept], label, noise, left_out, size)
+    indexes = [own.index for own in (columns["y"], *columns.values())]
+    labels = next((own for own in indexes if not own.equals(pd.RangeIndex(len(own)))), indexes[0])
+    rows = numbers[kept], values[kept], label, noise, left_out, size, labels[kept]
+    return Observations(given_x, axis, *rows)
 
 
 def read_abscissae(x: Any) -> Abscissae:

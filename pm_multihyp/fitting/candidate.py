@@ -85,3 +85,18 @@ class Candidate:
     def passes_through(self) -> bool:
         """Whether the curve is anywhere so loose that the noise there cannot be seen."""
         return bool(self.spec.chain(self.point).moments().leverage.max() > 0.7)
+
+    @property
+    def noise_point(self) -> Point:
+        """The hyperparameters of its noise."""
+        return {name: self.point[name] for name in self.spec.noise.start()}
+
+
+def most_probable(candidates: list[Candidate]) -> Candidate:
+    """Return the one with the highest evidence."""
+    return max(candidates, key=lambda one: one.log_evidence) if candidates[1:] else candidates[0]
+
+
+def best_predictor(candidates: list[Candidate]) -> Candidate:
+    """Return the one with the highest merit."""
+    return max(candidates, key=lambda one: one.merit) if candidates[1:] else candidates[0]

@@ -4,8 +4,6 @@ A loose α can stand in for either, and either for a narrow feature of the curve
 apart is that a feature has *shoulders*: the readings beside it go part of the way too.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import ndimage, special
 
@@ -26,11 +24,13 @@ _LOG_CHANCES = special.log_softmax(-3 * np.log(_LOOSENINGS))
 # Jumps are at least so many nodes apart.
 _APART = 5
 _MOST_ROUNDS = 25
+# The log odds over which an event is worth a place in the draws.
+_POSSIBLE = -3.5
 
 
 def with_suspects(spec: Spec, point: Point) -> Spec:
     """Take for outliers the readings that are far from their neighbours, before α bends to them."""
-    chain = replace(spec, outliers=Events("outlier")).chain(point)
+    chain = spec.chain(point)
     apart, x = apart_from_neighbours(chain.value), spec.spline.nodes[chain.node]
     noise = np.maximum(local_noise(x, chain.value), np.sqrt(odds.noise_of(chain)))
     place = np.flatnonzero(np.abs(apart) > _SUSPECT * noise)
@@ -71,13 +71,12 @@ def outlier_log_odds(spec: Spec, point: Point, estimates: Estimates) -> Floats:
 
 def settle_jumps(spec: Spec, point: Point, least: float) -> Spec:
     """Drop the jumps that are not probable or are under the ``least`` size, and add others."""
-    dropped = np.ones(len(spec.spline.nodes) - 1, bool)
-    dropped[_APART - 1 : 1 - _APART] = False
+    dropped = np.zeros(len(spec.spline.nodes) - 1, bool)
     for _ in range(_MOST_ROUNDS):
         estimates, held = odds.of_jumps(spec, point), spec.jumps.place
         log_odds = jump_log_odds(spec, point, estimates)
         log_odds[np.abs(estimates.size) < least] = -np.inf
-        free = ~dropped & ~ndimage.maximum_filter1d(np.isin(np.arange(len(dropped)), held), 2 * _APART - 1)
+        free = ~dropped & _free_cells(len(dropped), held)
         # One jump makes others seem likely far around it, so only the likeliest are added at once.
         others = np.where(free, log_odds, 0).clip(0)
         new = _local_maxima(others * (others > others.max() / 2), 5 * _APART)
@@ -100,6 +99,19 @@ def jump_log_odds(spec: Spec, point: Point, estimates: Estimates) -> Floats:
     return log_odds
 
 
+def with_possible(spec: Spec, point: Point, events: Events) -> Spec:
+    """Add, with no variance, the events of this kind that are possible though not probable."""
+    estimates = odds.estimates_of(events, spec, point)
+    is_jump, count = events.name == "jump", len(estimates.size)
+    log_odds = (jump_log_odds if is_jump else outlier_log_odds)(spec, point, estimates)
+    free = _free_cells(count, events.place) if is_jump else ~np.isin(np.arange(count), events.place)
+    near = _local_maxima(np.where(free, log_odds - _POSSIBLE, 0), 5 * _APART * is_jump)
+    # Where the data alone would have an event, only a feature of the curve can have ruled it out.
+    near = near[estimates.take(near).log_total() + _prior(near, events.place, count) < 0]
+    variance = np.append(events.variance, np.zeros(len(near)))
+    return with_events(spec, events, np.append(events.place, near), variance)
+
+
 def log_weight(events: Events, spec: Spec, point: Point) -> float:
     """Return what turns the evidence given these events into their posterior odds against none."""
     if events.is_empty or events.stated:
@@ -108,6 +120,12 @@ def log_weight(events: Events, spec: Spec, point: Point) -> float:
     some, places = estimates.take(events.place), len(estimates.size)
     prior = sum(log_prior_odds(others, places) for others in range(len(events.place)))
     return prior + float(np.sum(some.log_total() - some.log_factor(events.variance)))
+
+
+def _free_cells(count: int, jumps: Integers) -> Floats:
+    """Mark the cells that are far enough from these jumps, and from the ends, to hold another."""
+    taken = np.isin(np.arange(count), jumps)
+    return ~ndimage.maximum_filter1d(taken, 2 * _APART - 1, mode="constant", cval=True)
 
 
 def _worth_weighing(estimates: Estimates, events: Events) -> Integers:

@@ -6,14 +6,20 @@ from typing import Any, Literal
 
 import joblib
 import numpy as np
+import pandas as pd
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.data.intake import Observations, read
+from pm_multihyp.fitting.blend import blend
+from pm_multihyp.fitting.redraw import with_own_events
+from pm_multihyp.fitting.starts import SpecMode
+from pm_multihyp.model.wanted import Noise
+from pm_multihyp.progress import Report
 from pm_multihyp.fitting.choice import choose
 from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.running import Clock
 from pm_multihyp.inference.chains import sample_until_converged
-from pm_multihyp.inference.estimate import approximate, plug_in
+from pm_multihyp.inference.estimate import Estimate, approximate, plug_in
 from pm_multihyp.inference.sampling import Sampling, Settings
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.model.options import DEFAULT_DRAWS, Options, as_terms
@@ -39,7 +45,7 @@ def fit(
     family: str = "gaussian",
     order: int | Literal["auto"] = "auto",
     sigma: Any = None,
-    noise: Literal["auto", "constant", "varying"] = "auto",
+    noise: Noise | Literal["auto", "constant", "varying"] = "auto",
     exposure: Any = None,
     trials: Any = None,
     prior: SplinePrior = SplinePrior(),
@@ -66,21 +72,22 @@ def fit(
         their most probable values (ML-II). "laplace" widens ML-II's bands by a normal
         approximation. All three use the same model.
     family
-        How y depends on the curve: "gaussian"; "student_t" if there are outliers; "poisson" or
+        How y depends on the curve: "gaussian"; "student_t" for heavy tails; "poisson" or
         "negative_binomial" for counts, with a log link; "binomial" or "bernoulli", with a logit.
     order
-        Which derivative is penalised, from 1 to 4; 2 gives cubic splines. "auto" takes the order
-        that best predicts each point from the others.
+        Which derivative is penalised, from 1 to 4; 2 gives cubic splines. "auto" takes the order,
+        from 2 up, that best predicts the data at each x from the others.
     sigma
         The noise's standard deviation, if known: one number, one a point, or a column's name.
     noise
-        Whether unknown noise is "constant" or "varying" along x. "auto" lets it vary only if both
-        the evidence and prediction favour that.
+        "auto" finds whether the noise is correlated, has outliers, or varies in size. A `Noise`
+        states any of these. "constant" and "varying" are independent and normal, as is a given
+        ``sigma`` unless a `Noise` adds to it.
     exposure, trials
         What each count's mean is proportional to, or how many binomial trials it comes from: one
         number, one a point, or a column's name.
     prior
-        The basis, hyperprior and boundary; see `SplinePrior`.
+        The basis, hyperprior, boundary and jumps; see `SplinePrior`.
     terms
         Further addends of your own, for Gaussian data; the architecture page shows how to write
         one. They are integrated out, and all answers are about the curve alone.
@@ -150,33 +157,53 @@ def fit_observations(
     _check(observations, options, spec)
     rng = generator_for(spec.readings.y, seed)
     [later_seed] = separate_seeds(rng, 1)
-
     with clock.running(progressbar) as report:
-        mode = choose(plan, spec, options, report)
-        spec = mode.density.spec
-        if options.method == "nuts":
 
-            def curves_of(samples: Point) -> Floats:
-                return draw_curves(observations, sampled(spec, samples), later_seed)
-
-            estimate, density = sample_until_converged(
-                mode, options.sampling, _usual_settings(spec), rng, report, curves_of
-            )
-            spec = density.spec
-            if spec.readings.is_exact:
-                stats = estimate.stats.rename(log_likelihood="log_evidence")
-                estimate = replace(estimate, stats=stats)
-        elif options.method == "laplace":
+        def infer(mode: SpecMode) -> tuple[Spec, Estimate]:
+            if options.method == "nuts":
+                return _sample(mode, observations, options.sampling, later_seed, rng, report)
+            if options.method == "evidence":
+                return mode.density.spec, plug_in(mode)
             # The draws do not depend on the data, so a change of units leaves the bands alone.
-            estimate = approximate(mode, options.sampling.draws, np.random.default_rng(seed), rng)
-        else:
-            estimate = plug_in(mode)
-    return Fit(Record(observations, options, spec, clock.stamp(estimate), later_seed))
+            fixed = np.random.default_rng(seed)
+            return mode.density.spec, approximate(mode, options.sampling.draws, fixed, rng)
+
+        mode, doubt, rival = choose(plan, spec, options, report)
+        spec, estimate = infer(mode)
+        if options.method != "evidence":
+            if doubt and rival:
+                spec, estimate = blend(doubt, (spec, estimate), infer(rival))
+            estimate = with_own_events(spec, estimate, np.random.default_rng(seed))
+    rows = spec.readings.rows_of(spec.outliers.place)
+    labels = pd.Index(rows) if observations.labels is None else observations.labels[rows]
+    estimate = clock.stamp(estimate)
+    return Fit(Record(observations, options, spec, estimate, later_seed, doubt, labels))
+
+
+def _sample(
+    mode: SpecMode,
+    observations: Observations,
+    sampling: Sampling,
+    later_seed: int,
+    rng: np.random.Generator,
+    report: Report,
+) -> tuple[Spec, Estimate]:
+    """Run NUTS until the curve has converged, as well as the hyperparameters."""
+    spec = mode.density.spec
+
+    def curves_of(samples: Point) -> Floats:
+        return draw_curves(observations, sampled(spec, samples), later_seed)
+
+    usual = _usual_settings(spec)
+    estimate, density = sample_until_converged(mode, sampling, usual, rng, report, curves_of)
+    if spec.readings.is_exact:
+        estimate = replace(estimate, stats=estimate.stats.rename(log_likelihood="log_evidence"))
+    return density.spec, estimate
 
 
 def _check(observations: Observations, options: Options, spec: Spec) -> None:
     """Refuse options that do not suit these data."""
-    if observations.sigma is not None:
+    if observations.sigma is not None and isinstance(options.noise, str):
         given = "varying" if np.ptp(observations.sigma[observations.rows]) else "constant"
         if options.noise not in ("auto", given):
             raise ValueError(f"noise={options.noise!r}, but sigma gives {given} noise. Drop one.")

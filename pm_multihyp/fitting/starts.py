@@ -28,7 +28,7 @@ def best_mode(spec: Spec, near: Point | None = None, noise: Point | None = None)
 
     ``noise`` holds any better guesses at the noise's hyperparameters for the first of these.
     """
-    plain, stiffness = _first_point(spec) | (noise or {}), spec.spline.stiffness
+    plain, stiffness = first_point(spec) | (noise or {}), spec.spline.stiffness
     density = density_of(spec, plain)
     first = _scan_level(density, plain)
     if spec.link is IDENTITY and isinstance(own := spec.readings, FamilyReadings):
@@ -55,7 +55,7 @@ def mode_from(spec: Spec, point: Point) -> SpecMode:
 
 def _carried_over(spec: Spec, point: Point) -> Point:
     """Return another model's point with whatever this one has besides."""
-    first = _first_point(spec)
+    first = first_point(spec)
     if "noise_u" in first:
         first["noise_u"] = first["noise_u"] + point["noise_level"]
     return first | point
@@ -69,7 +69,7 @@ def _guide(spec: Spec) -> Guide:
     return Guide(_UNIT | {"noise_level": level}, reach, tolerance=1e-4)
 
 
-def _first_point(spec: Spec) -> Point:
+def first_point(spec: Spec) -> Point:
     """Return a value for every hyperparameter, with a constant α and σ at its pilot value."""
     zeros = np.zeros(spec.spline.stiffness.psi.shape[1])
     scalars = {"level": 0.0, "log_scale": np.log(2.0), "log_range": -3.0}

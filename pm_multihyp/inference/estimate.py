@@ -26,6 +26,8 @@ class Estimate:
         The method's diagnostics by name; and the reasons, if any, why it has not converged.
     mode
         For Laplace's approximation, the point that the draws are normal about.
+    rival_mode
+        The same for the draws whose ``rival`` is one, if a second reading is mixed in.
     seconds
         How long the fit took, without compiling.
     """
@@ -38,6 +40,7 @@ class Estimate:
     faults: list[str] = field(default_factory=list)
     mode: Point | None = None
     seconds: float = 0.0
+    rival_mode: Point | None = None
 
     @property
     def verdict(self) -> str:

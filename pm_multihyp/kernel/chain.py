@@ -172,6 +172,15 @@ class Chain(NamedTuple):
             node=node, value=mean @ self.value, log_sigma=-np.log(weight) / 2, columns=columns
         )
 
+    def with_readings(self, node: Integers, value: Any, log_sigma: Any) -> "Chain":
+        """Return the chain with further observations, which see none of the columns."""
+        return self._replace(
+            node=np.append(self.node, node),
+            value=np.append(self.value, np.broadcast_to(value, len(node))),
+            log_sigma=np.append(self.log_sigma, np.broadcast_to(log_sigma, len(node))),
+            columns=np.pad(self.columns, ((0, len(node)), (0, 0))),
+        )
+
     def without_columns(self) -> "Chain":
         """Return the chain that is left once any columns' coefficients are put at their mean."""
         return self.given(self.coefficients().mean) if self.columns.size else self

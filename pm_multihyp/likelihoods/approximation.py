@@ -112,7 +112,7 @@ class Observed(NamedTuple):
         chain, (nodes, shares) = self.at_mode(), normal_nodes()
         limit, change = np.ones(len(self.y)), np.zeros(len(self.y))
         for _ in range(_MAX_STEPS):
-            mean, sd = self._marginals(chain)
+            mean, sd = self._replace(chain=chain).marginals()
             aim = self.matched(mean + sd * nodes[:, None], shares)
             # Each log weight moves part of the way, within a limit that tightens if it turns back.
             wanted = chain.log_sigma - aim.log_sigma
@@ -126,6 +126,15 @@ class Observed(NamedTuple):
             if max(np.abs(gain - 1).max(), np.max(np.abs(after - before) * weight * sd)) < 1e-3:
                 break
         return chain
+
+    def marginals(self) -> tuple[Floats, Floats]:
+        """Return the mean and sd of each f, given the stand-ins."""
+        chain = self.chain
+        _, _, mean, _, leverage = self._whole(chain).moments()
+        noise = np.exp(2 * chain.log_sigma)
+        explained = (self.excess + noise * leverage) / (self.excess + noise)
+        mean = mean + explained * (chain.value - mean)
+        return mean + self.centre, np.sqrt(noise * explained)
 
     def _mode(self) -> tuple[Floats, Floats]:
         """Return the most probable f and the prior's inputs, by Newton's method."""
@@ -167,14 +176,6 @@ class Observed(NamedTuple):
         signal = chain.signal_of(states)
         own = (value - signal) * np.sqrt(self.excess) / (1 / weight + self.excess)
         return signal + np.sqrt(self.excess) * own, np.append(inputs, own)
-
-    def _marginals(self, chain: Chain) -> tuple[Floats, Floats]:
-        """Return the mean and sd of each f."""
-        _, _, mean, _, leverage = self._whole(chain).moments()
-        noise = np.exp(2 * chain.log_sigma)
-        explained = (self.excess + noise * leverage) / (self.excess + noise)
-        mean = mean + explained * (chain.value - mean)
-        return mean + self.centre, np.sqrt(noise * explained)
 
 
 def with_excess(chain: Chain, excess: Any) -> Chain:

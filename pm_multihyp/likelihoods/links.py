@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.quadrature import normal_nodes
 
 
 class Link(NamedTuple):
@@ -30,3 +31,22 @@ LOG = Link("log", (0, np.inf), partial(special.xlogy, 1), _exp, _exp)
 LOGIT = Link(
     "logit", (0, 1), special.logit, special.expit, lambda f: special.expit(f) * special.expit(-f)
 )
+
+
+def averaged(link: Link, sd: float) -> Link:
+    """Return the link whose inverse is the mean of this one's, over normal noise of this sd."""
+    grid, (nodes, shares) = np.linspace(-20, 20, 2001), normal_nodes(61)
+    # Beyond the grid, the noise only shifts the curve.
+    shift = link.apply(shares @ link.inverse(grid + sd * nodes[:, None])) - grid
+    stretch = 1 + np.gradient(shift, grid)
+
+    def apply(mean: Any) -> Any:
+        return (moved := link.apply(mean)) - np.interp(moved, grid + shift, shift)
+
+    def inverse(curve: Any) -> Any:
+        return link.inverse(curve + np.interp(curve, grid, shift))
+
+    def slope(curve: Any) -> Any:
+        return link.slope(curve + np.interp(curve, grid, shift)) * np.interp(curve, grid, stretch)
+
+    return Link(link.name, link.limits, apply, inverse, slope)

@@ -43,6 +43,10 @@ class Correlation:
         """Return values of them to climb from."""
         return {"correlation_log_ratio": np.array(0.7), "correlation_reach": np.array(-0.5)}
 
+    def vanishing(self) -> Point:
+        """Return values at which there is in effect no correlated part."""
+        return self.start() | {"correlation_log_ratio": np.array(-15.0)}
+
     def log_length(self, point: Values) -> Any:
         """Return the log of the length."""
         library = library_of(reach := point["correlation_reach"])

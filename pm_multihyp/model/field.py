@@ -46,16 +46,22 @@ class Field:
         return self.psi @ point[f"{self.prefix}u"]
 
     def declare_wander(
-        self, level: Any, scale_prior: tuple[float, float], range_prior: tuple[float, float]
+        self,
+        level: Any,
+        scale_prior: tuple[float, float],
+        range_prior: tuple[float, float],
+        *,
+        abrupt: bool,
     ) -> None:
         """Add wandering coefficients to the model in context.
 
-        The priors are the mean and sd of the log scale and of the log range. Each step also has a
-        scale of its own, so that the sum can change abruptly.
+        The priors are the mean and sd of the log scale and of the log range. An ``abrupt`` field
+        gives each step a scale of its own, so that it can change at once.
         """
         scale = pt.exp(pm.Normal(f"{self.prefix}log_scale", *scale_prior))
         log_range = pm.Normal(f"{self.prefix}log_range", *range_prior)
-        # exp(asinh(local)) gives the steps exponential tails. Heavier ones make separate modes.
-        local = pm.Normal(f"{self.prefix}local", **self.along_basis)
-        scale *= local + pt.sqrt(1 + local**2)
+        if abrupt:
+            # exp(asinh(local)) gives the steps exponential tails. Heavier ones make separate modes.
+            local = pm.Normal(f"{self.prefix}local", **self.along_basis)
+            scale *= local + pt.sqrt(1 + local**2)
         Wander(f"{self.prefix}u", level, scale, log_range, **self.along_basis)

@@ -46,9 +46,9 @@ class NoiseModel(ABC):
         """Return the variance of independent noise on the link scale, for counts."""
         return 0.0
 
-    @abstractmethod
     def correlated_sd(self, point: Values) -> Any:
-        """Return the sd of the correlated part, if there is one: one number, or one a node."""
+        """Return the sd of the correlated part: one number, or one a node."""
+        return self._correlated_sd(point, self.correlation.floor) if self.correlation else 0.0
 
     @abstractmethod
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
@@ -58,6 +58,10 @@ class NoiseModel(ABC):
     def log_sigma_at_nodes(self, point: Values, nodes: Floats, node: Integers) -> Floats:
         """Return the same for a new reading at each of the nodes."""
 
+    @abstractmethod
+    def _correlated_sd(self, point: Values, floor: float) -> Any:
+        """Return it, given that there is a correlated part."""
+
 
 @dataclass(frozen=True)
 class KnownNoise(NoiseModel):
@@ -65,7 +69,7 @@ class KnownNoise(NoiseModel):
 
     name = "known"
 
-    def correlated_sd(self, point: Values) -> Any:
+    def _correlated_sd(self, point: Values, floor: float) -> Any:
         return library_of(self.log_fixed).exp(self.log_fixed.mean() + Correlation.log_ratio(point))
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
@@ -102,8 +106,8 @@ class CountNoise(KnownNoise):
             return 0.0
         return library_of(log_sd := point["log_overdispersion"]).exp(2 * log_sd)
 
-    def correlated_sd(self, point: Values) -> Any:
-        return _LINK_SD * super().correlated_sd(point)
+    def _correlated_sd(self, point: Values, floor: float) -> Any:
+        return _LINK_SD * super()._correlated_sd(point, floor)
 
 
 @dataclass(frozen=True)
@@ -117,12 +121,17 @@ class InferredNoise(NoiseModel):
     floor: float
     dim: ClassVar[str | None]
 
+    def declare(self) -> None:
+        """Give v's level the density r e⁻ʳ, r = (pilot / σ)², which lets σ grow but not collapse."""
+        self._declare_size(pm.Gumbel("noise_level", 0, 0.5))
+        super().declare()
+
     def start(self) -> Point:
         return super().start() | {"noise_level": np.zeros(())}
 
-    def correlated_sd(self, point: Values) -> Any:
+    def _correlated_sd(self, point: Values, floor: float) -> Any:
         log_size = self.log_size(point) + Correlation.log_shares(point)[1]
-        return above_floor(self.pilot, log_size, self.correlation.floor)
+        return above_floor(self.pilot, log_size, floor)
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
         floor = (self.floor**2 + self.correlation.floor**2) ** 0.5 if self.correlation else self.floor
@@ -143,9 +152,8 @@ class InferredNoise(NoiseModel):
         sigma = above_floor(self.pilot, self.log_size(point) + log_share, self.floor)
         return library_of(sigma).log(sigma)
 
-    def _declare_level(self) -> Any:
-        """Add v's level. Its density r e⁻ʳ, r = (pilot / σ)², lets σ grow but not collapse."""
-        return pm.Gumbel("noise_level", 0, 0.5)
+    def _declare_size(self, level: Any) -> None:
+        """Add whatever else v depends on."""
 
 
 @dataclass(frozen=True)
@@ -154,52 +162,60 @@ class ConstantNoise(InferredNoise):
 
     name, dim = "constant", None
 
-    def declare(self) -> None:
-        self._declare_level()
-        super().declare()
-
     def log_size(self, point: Values) -> Any:
         return point["noise_level"]
 
 
 @dataclass(frozen=True)
 class VaryingNoise(InferredNoise):
-    """σ as an exponential sum along x, times a power of the curve's height.
-
-    Attributes
-    ----------
-    variation
-        The sum. It is coarse, so that it cannot explain a narrow peak away.
-    height
-        At each node, a pilot curve less its lowest value, as a share of its range.
-    """
+    """σ as an exponential sum along x, which changes gradually."""
 
     variation: Field
-    height: Floats
     name, dim = "varying", "node"
 
     @property
     def fields(self) -> tuple[Field, ...]:
         return (self.variation,)
 
-    def declare(self) -> None:
-        self.variation.declare_wander(self._declare_level(), (-1.0, 1.0), (-0.5, 1.0))
-        pm.Normal("noise_power", 0, 0.6)
-        pm.Normal("noise_log_base", -1.5, 2.0)
-        super().declare()
+    def start(self) -> Point:
+        return super().start() | {
+            "noise_log_scale": np.array(np.log(0.5)),
+            "noise_log_range": np.array(-1.0),
+            "noise_u": np.zeros(self.variation.psi.shape[1]),
+        }
+
+    def log_size(self, point: Values) -> Any:
+        return self.variation.at_nodes(point)
+
+    def _declare_size(self, level: Any) -> None:
+        self.variation.declare_wander(level, (-0.5, 0.8), (-0.5, 1.0), abrupt=False)
+
+
+@dataclass(frozen=True)
+class UnevenNoise(VaryingNoise):
+    """σ as a sum that may change abruptly, times a power of the curve's height above a base.
+
+    ``height`` holds a fitted curve at each node, scaled to run from 0 to 1.
+    """
+
+    height: Floats
 
     def start(self) -> Point:
-        zeros = np.zeros(self.variation.psi.shape[1])
-        scalars = {"log_scale": -1.0, "log_range": -1.0, "power": 0.0, "log_base": -1.5}
-        own = scalars | {"u": zeros, "local": zeros}
-        return super().start() | {f"noise_{name}": np.array(at) for name, at in own.items()}
+        return super().start() | {
+            "noise_local": np.zeros(self.variation.psi.shape[1]),
+            "noise_power": np.zeros(()),
+            "noise_log_base": np.array(-1.5),
+        }
 
     def log_size(self, point: Values) -> Any:
         library = library_of(log_base := point["noise_log_base"])
         log_height = library.log(self.height + library.exp(log_base))
-        return self.variation.at_nodes(point) + point["noise_power"] * (
-            log_height - log_height.mean()
-        )
+        return super().log_size(point) + point["noise_power"] * (log_height - log_height.mean())
+
+    def _declare_size(self, level: Any) -> None:
+        self.variation.declare_wander(level, (-1.0, 1.0), (-0.5, 1.0), abrupt=True)
+        pm.Normal("noise_power", 0, 0.6)
+        pm.Normal("noise_log_base", -1.5, 2.0)
 
 
 def above_floor(pilot: Any, log_ratio: Any, floor: Any) -> Any:

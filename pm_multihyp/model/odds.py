@@ -84,6 +84,38 @@ def estimates_of(events: Events, spec: Spec, point: Values) -> Estimates:
     return (of_jumps if events.name == "jump" else of_outliers)(spec, point)
 
 
+class Whereabouts(NamedTuple):
+    """The cells that one jump may lie in, their estimates, and its log odds by scale and cell."""
+
+    cells: Integers
+    estimates: Estimates
+    log_odds: Floats
+
+
+def whereabouts(spec: Spec, point: Values, slot: int) -> Whereabouts:
+    """Weigh the places of one jump, near where the search put it, given the point's other jumps."""
+    jumps, (place, variance) = spec.jumps, spec.jumps.at(point)
+    others = np.where(np.arange(len(place)) == slot, 0, variance)
+    estimates = of_jumps(spec, {**point, **dict(zip(jumps.keys, (place, others), strict=True))})
+    home, count = jumps.place[slot], len(estimates.size)
+    size, _, noise = estimates.take(home)
+    # A small jump can stray further before the data object. None passes halfway to the next.
+    reach = 0 if jumps.stated else int(min(10 + 100 * noise / max(size**2, 1e-9 * noise), count))
+    borders = np.concatenate([[0], (jumps.place[1:] + jumps.place[:-1] + 1) // 2, [count]])
+    cells = np.arange(max(home - reach, borders[slot]), min(home + reach + 1, borders[slot + 1]))
+    some, width = estimates.take(cells), spec.spline.layout.width[cells]
+    prior = log_prior_odds(np.count_nonzero(others), count) + np.log(width / width.mean())
+    return Whereabouts(cells, some, some.log_factors() + prior)
+
+
+def outlier_odds(spec: Spec, point: Values) -> tuple[Estimates, Floats]:
+    """Return the estimates for the spec's possible outliers, and log odds by scale and outlier."""
+    outliers, count = spec.outliers, len(spec.readings.y)
+    some, present = of_outliers(spec, point).take(outliers.place), outliers.variance > 0
+    prior = [log_prior_odds(present.sum() - own, count) for own in present]
+    return some, some.log_factors() + prior
+
+
 def with_events(spec: Spec, events: Events, place: Integers, variance: Floats) -> Spec:
     """Return the spec with others of this kind of event, in order of place."""
     order = np.argsort(place)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Integers
 
 # Double precision cannot resolve noise much below this share of the curve's size.
 RESOLUTION = 1e-7
@@ -82,6 +82,16 @@ def local_noise(x: Floats, y: Floats) -> Floats:
     """Return a robust local sd at each point."""
     local = ndimage.median_filter(np.abs(_off_line(x, y)), _LOCAL, mode="reflect") / _NORMAL_QUARTILE
     return np.pad(local, 1, "edge")
+
+
+def gross_outliers(x: Floats, y: Floats, sigma: float) -> Integers:
+    """Return the points that are further from their neighbours than normal noise would put any."""
+    limit = np.sqrt(2 * np.log(len(y))) + 3
+    # This bounds the distance from the neighbours' median, and is far quicker to find.
+    if np.abs(np.diff(y)).max() < limit * sigma:
+        return np.zeros(0, np.int64)
+    noise = np.maximum(local_noise(x, y), sigma)
+    return np.flatnonzero(np.abs(apart_from_neighbours(y)) > limit * noise)
 
 
 def apart_from_neighbours(y: Floats) -> Floats:

@@ -9,13 +9,16 @@ from scipy import sparse
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.basis import MAX_SIZE, Basis, BSplines
-from pm_multihyp.data.intake import Abscissae, Observations
+from pm_multihyp.data.intake import Abscissae, Observations, read_query
+from pm_multihyp.kernel.chain import NO_RATES
+from pm_multihyp.model.events import Events
+from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model import nodes as placing
 from pm_multihyp.model.correlation import Correlation
 from pm_multihyp.model.field import Field, Hyperprior
-from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoiseModel, CountNoise, VaryingNoise
+from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoiseModel, CountNoise, UnevenNoise, VaryingNoise
 from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, less_columns, without_outliers
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
@@ -23,6 +26,9 @@ from pm_multihyp.model.readings import FamilyReadings, NormalReadings, Readings
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Spline
 from pm_multihyp.model.terms import Columns, Context, PreparedTerm, Term
+
+# The prior sd of a known jump, in amplitudes.
+_BREAK_SD = 5.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,10 @@ class Plan:
     def first_spec(self) -> Spec:
         """Return `spec`, pooled if there are many Gaussian data under the plain model."""
         plain = self.family == "gaussian" and not (self.prior.grid or self.terms)
-        many = plain and len(self.rows) > MOST_UNPOOLED
-        return self.spec(self.sorted.first_edges(self.pilot.floor) if many else None)
+        if not (plain and len(self.rows) > MOST_UNPOOLED) or self.pilot.shared.sd:
+            return self.spec()
+        edges = self.sorted.first_edges(self.pilot.floor)
+        return self.spec(np.union1d(edges, np.searchsorted(self._xy[0], self._breaks)))
 
     def spec(self, edges: Integers | None = None) -> Spec:
         """Return the model of order 2 with constant noise, unless it is known or there is none.
@@ -50,28 +58,32 @@ class Plan:
             data = Pooled(x, y, self.sorted.fixed_sigma, np.zeros(len(x)), None)
         else:
             data = self.sorted.pool(edges)
-        spline = lay_spline(self.prior, self.observations, x, data.x, *self._scales)
+        spline = self._spline(data.x)
+        readings = self._readings(data, placing.nearest(spline.nodes, data.x))
+        cells = np.searchsorted(spline.nodes, self._breaks) - 1
+        variances = np.full(len(cells), (_BREAK_SD * spline.amplitude) ** 2)
         return Spec(
             spline.restrained(x) if self._counts else spline,
             self._noise(np.log(data.fixed_sigma)),
-            self._readings(data, placing.nearest(spline.nodes, data.x)),
+            readings,
             self._terms,
+            Events("jump", cells, variances, stated=bool(len(cells))),
+            slowness=self._slowness(spline.nodes, readings),
         )
 
     def with_varying_noise(self, spec: Spec, curve: Floats | None = None) -> Spec:
-        """Return one of this plan's specs with its inferred noise free to vary.
+        """Return one of this plan's specs with its inferred noise free to vary along x.
 
-        ``curve`` is a pilot at its nodes. Without one, the noise cannot follow the curve's height.
+        Given a fitted ``curve`` at the nodes, it may also vary abruptly, and with the height.
         """
-        x, nodes = self._xy[0], spec.spline.nodes
-        basis = BSplines(int(np.clip(len(x) // 8, 4, 64)), degree=1)
-        variation = Field("noise_", basis.at(placing.position(nodes, x)))
-        height = np.zeros(len(nodes)) if curve is None else (curve - curve.min()) / (np.ptp(curve) or 1)
-        fixed, pilot, correlation = spec.noise.log_fixed, self.pilot, spec.noise.correlation
-        noise = VaryingNoise(
-            fixed, pilot.sigma, pilot.floor, variation, height, correlation=correlation
-        )
-        return replace(spec, noise=noise)
+        x, old = self._xy[0], spec.noise
+        size = np.clip(len(x) // 10, 4, 24) if curve is None else np.clip(len(x) // 14, 4, 48)
+        psi = BSplines(int(size), degree=1).at(placing.position(spec.spline.nodes, x))
+        parts = old.log_fixed, self.pilot.sigma, self.pilot.floor, Field("noise_", psi)
+        if curve is None:
+            return replace(spec, noise=VaryingNoise(*parts, correlation=old.correlation))
+        height = (curve - curve.min()) / (np.ptp(curve) or 1.0)
+        return replace(spec, noise=UnevenNoise(*parts, height, correlation=old.correlation))
 
     def with_constant_noise(self, spec: Spec) -> Spec:
         """Undo `with_varying_noise`."""
@@ -82,6 +94,26 @@ class Plan:
         """Return one of this plan's specs with or without a correlated part in its noise."""
         correlation = Correlation.along(self._xy[0], self.pilot.shared) if correlated else None
         return replace(spec, noise=replace(spec.noise, correlation=correlation))
+
+    def _spline(self, pooled: Floats) -> Spline:
+        x = self._xy[0]
+        return lay_spline(self.prior, self.observations, x, pooled, *self._scales, self._breaks)
+
+    def _slowness(self, nodes: Floats, readings: Readings) -> Slowness | None:
+        if self.prior.shortest is None:
+            return None
+        period = self.observations.axis.to_length("shortest", self.prior.shortest)
+        return Slowness.of(period, nodes, readings.node, readings.log_inflation)
+
+    @cached_property
+    def _breaks(self) -> Floats:
+        if not (given := self.prior.breaks):
+            return np.zeros(0)
+        places, x = read_query(list(given), self.observations.axis, "jumps")[1], self._xy[0]
+        for at, place in zip(given, places, strict=True):
+            if not x[0] < place <= x[-1]:
+                raise ValueError(f"jumps holds {at}, which has no data on one side. Drop it.")
+        return np.unique(places)
 
     def _noise(self, log_fixed: Floats) -> NoiseModel:
         if self._known is None:
@@ -172,7 +204,7 @@ class Plan:
         if not self.terms:
             return ()
         x = self._xy[0]
-        spline = lay_spline(self.prior, self.observations, x, x, *self._scales)
+        spline = self._spline(x)
         given_x = self.observations.given_x.iloc[self.rows].reset_index(drop=True)
         context = Context(given_x, x, spline.nodes, spline.amplitude)
         return tuple(PreparedTerm.of(term, context) for term in self.terms)
@@ -198,7 +230,7 @@ class Plan:
 
 
 def lay_spline(
-    prior: SplinePrior, along: Abscissae, x: Floats, pooled: Floats, centre: float, amplitude: float
+    prior: SplinePrior, along: Abscissae, x: Floats, pooled: Floats, centre: float, amplitude: float, breaks: Floats = NO_RATES
 ) -> Spline:
     """Return the spline of order 2 for data at the sorted x, which ``pooled`` stands for."""
     basis = prior.basis or BSplines(int(np.clip(len(x) - 1, 16, 1024)), degree=1)
@@ -207,6 +239,8 @@ def lay_spline(
         nodes = sites = placing.grid_nodes(along.x)
     else:
         nodes = placing.continuous_nodes(x, pooled, size)
+        # A known jump gets a cell of its own, too narrow to hold any x.
+        nodes = np.union1d(nodes, np.append(breaks, breaks - 1e-12 * (x[-1] + breaks)))
         sites = placing.midpoints(nodes)
     hyperprior: Hyperprior = "normal"
     if isinstance(basis, Basis):

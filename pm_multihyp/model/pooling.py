@@ -44,6 +44,12 @@ class Scatter:
             observed=self.squares,
         )
 
+    def row_of(self, readings: Integers) -> Integers:
+        """Return the sorted row that each reading is a copy of, or -1 if it stands for several."""
+        start, count = self.edges[readings // 2], np.diff(self.edges)[readings // 2]
+        is_copy = (count == 2) & (np.abs(self.freedom[readings]) < 1e-3)
+        return np.where(is_copy, start + readings % 2, -1)
+
     def held_out(self, chain: Chain, log_sigma: Floats) -> tuple[Floats, Floats]:
         """Return leave-one-out log densities of the original points, and how many have each.
 

@@ -1,12 +1,20 @@
 """The finer choices of the model, gathered in one object."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Real
 from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.basis import Basis, Humps
 from pm_multihyp.checks import check_between, check_choice
+from pm_multihyp.data.axis import tidy
+from pm_multihyp.data.columns import as_series, refuse_first
 from pm_multihyp.kernel import Boundary
 
 
@@ -32,6 +40,13 @@ class SplinePrior:
         The size of the curve about zero, and a guess at the noise, in the units of y. They set
         the units of the priors, and by default come from the data. Give both for a prior that is
         fixed in advance, as `calibrate` needs to simulate from it.
+    jumps
+        Whether to look for rare jumps in the curve, or the x at which it is known to break; a point
+        at such an x comes after the break. "auto" looks unless the order, the basis, the grid or
+        ``shortest`` is stated.
+    shortest
+        The period of the quickest cycle that counts as curve: a distance in x, or a duration such
+        as "10D". Anything quicker is noise.
 
     Examples
     --------
@@ -59,13 +74,46 @@ class SplinePrior:
         for name in ("amplitude", "noise_scale"):
             if getattr(self, name) is not None:
                 check_between(name, getattr(self, name), 0)
+        vars(self).update(jumps=_read_jumps(self.jumps), shortest=_read_length(self.shortest))
+        if self.grid and (self.jumps not in ("auto", False) or self.shortest is not None):
+            raise ValueError("jumps and shortest need the continuous prior. Use grid=False.")
         if self.basis is None and not self.hyperprior:
             raise ValueError(
                 "hyperprior=False needs a small basis, such as basis=mh.basis.Humps(9): the "
                 "default has a coefficient for every point."
             )
 
+    @property
+    def breaks(self) -> tuple[Any, ...]:
+        """The x of the jumps that are known."""
+        return self.jumps if isinstance(self.jumps, tuple) else ()
+
     @classmethod
     def paper(cls, basis: Basis | None = None, *, hyperprior: bool = False) -> "SplinePrior":
         """Return MacKay and Takeuchi's model: a grid, pinned ends, nine humps, no hyperprior."""
         return cls(basis=basis or Humps(9), hyperprior=hyperprior, boundary="pinned", grid=True)
+
+
+def _read_jumps(jumps: Any) -> Any:
+    """Return "auto", a boolean, or a tuple of numbers or of times as text."""
+    if isinstance(jumps, bool | np.bool_):
+        return bool(jumps)
+    if isinstance(jumps, str) and jumps == "auto":
+        return jumps
+    places = tidy(as_series("jumps", jumps if np.ndim(jumps) else [jumps])[0])
+    refuse_first(places, places.isna(), "which is no place for a jump. Use 'auto', False or an x")
+    if isinstance(places.dtype, pd.PeriodDtype):
+        places = places.dt.to_timestamp()
+    return tuple(at if isinstance(at, Real) else str(at) for at in places.tolist()) or False
+
+
+def _read_length(length: Any) -> Any:
+    """Return None, a positive number, or a positive duration as text."""
+    if isinstance(length, str | timedelta | np.timedelta64):
+        with suppress(ValueError):
+            if (duration := pd.Timedelta(length)) > pd.Timedelta(0):
+                return str(duration)
+        raise ValueError(f"shortest={length!r} is not a positive duration. Use one such as '10D'.")
+    if length is not None:
+        check_between("shortest", length, 0)
+    return length

@@ -72,6 +72,10 @@ class Readings(ABC):
         """Whether each reading stands for several observations."""
         return False
 
+    def rows_of(self, readings: Integers) -> Integers:
+        """Return the observation that each of these readings is, or -1 if it stands for several."""
+        return self.rows[readings]
+
     def family_at(self, point: Values, size: Any, sigma: Any) -> Family:
         """Return the family with this exposure or trials, this noise, and the point's tail."""
         kind = FAMILIES[self.family]
@@ -117,6 +121,12 @@ class NormalReadings(Readings):
     def is_pooled(self) -> bool:
         return self.scatter is not None
 
+    def rows_of(self, readings: Integers) -> Integers:
+        if self.scatter is None:
+            return super().rows_of(readings)
+        place = self.scatter.row_of(readings)
+        return np.where(place < 0, -1, self.rows[place])
+
     def for_kernel(self, signal: Signal) -> Chain:
         log_sigma = signal.chain.log_sigma + self.log_inflation
         if not signal.outliers.is_empty:
@@ -133,7 +143,7 @@ class NormalReadings(Readings):
     def held_out(self, signal: Signal) -> tuple[Floats, Any]:
         chain = self.for_kernel(signal)
         if self.scatter is not None:
-            return self.scatter.held_out(chain, signal.chain.log_sigma)
+            return self.scatter.held_out(chain, chain.log_sigma - self.log_inflation)
         return log_predictive(Gaussian(), chain.value, HeldOut.from_other_nodes(chain)), 1.0
 
 

@@ -12,12 +12,13 @@ from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import Link
-from pm_multihyp.model.algebra import Label, Values, library_of, unlabelled
+from pm_multihyp.model.algebra import Label, Values, library_of, log_add, unlabelled
 from pm_multihyp.model.events import Events
 from pm_multihyp.model.field import Field
 from pm_multihyp.model.lifting import lifted
 from pm_multihyp.model.noise import NoiseModel
 from pm_multihyp.model.readings import FamilyReadings, Readings, Signal
+from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.model.spline import Spline
 from pm_multihyp.model.terms import Drift, PreparedTerm
 from pm_multihyp.precision import double_precision
@@ -33,6 +34,7 @@ class Spec:
     terms: tuple[PreparedTerm, ...] = ()
     jumps: Events = field(default_factory=lambda: Events("jump"))
     outliers: Events = field(default_factory=lambda: Events("outlier"))
+    slowness: Slowness | None = None
 
     def signal(self, point: Values, label: Label = unlabelled) -> Signal:
         """Return what the hyperparameters imply for the readings.
@@ -40,8 +42,8 @@ class Spec:
         This is the model's one definition. It runs on numbers, and on a `pm.Model`'s variables.
         """
         spline, noise, readings = self.spline, self.noise, self.readings
-        log_alpha = label("log_alpha", spline.log_alpha(point), dims="node")
         log_sigma = noise.log_sigma(point, readings.node, label)
+        log_alpha = label("log_alpha", self.log_alpha(point), dims="node")
         chain = spline.layout.chain(log_alpha, readings.node, readings.y - spline.centre, log_sigma)
         if spline.layout.continuous and not self.jumps.is_empty:
             chain = chain._replace(jump=self.jumps.spread(point, chain.width.shape[0]))
@@ -51,6 +53,15 @@ class Spec:
         for term in self.terms:
             chain = term.at(point).added_to(chain)
         return Signal(chain, spline.centre, self.outliers, noise.overdispersion(point), point)
+
+    def log_alpha(self, point: Values) -> Any:
+        """Return log α at the spline's sites."""
+        log_alpha = self.spline.log_alpha(point)
+        if self.slowness is None:
+            return log_alpha
+        log_sigma = self.noise.log_sigma(point, self.readings.node)
+        least = self.slowness.least_log_alpha(self.spline.order, self.noise, point, log_sigma)
+        return log_add(log_alpha, least)
 
     @double_precision()
     def model(
@@ -104,11 +115,18 @@ class Spec:
         return self.readings.held_out(self.signal(point))
 
     def log_sigma_at_nodes(self, point: Values) -> Floats:
-        """Return log σ of a new observation at each node, any correlated part included."""
-        log_sigma = self.noise.log_sigma_at_nodes(point, self.spline.nodes, self.readings.node)
-        if not self.noise.correlation:
-            return log_sigma
-        return np.log(np.hypot(np.exp(log_sigma), self.noise.correlated_sd(point)))
+        """Return the independent noise's log σ for a new observation at each node."""
+        return self.noise.log_sigma_at_nodes(point, self.spline.nodes, self.readings.node)
+
+    def shared_sd_at_nodes(self, point: Values) -> Floats:
+        """Return the sd of the rest of its noise: correlated, or on the link scale."""
+        variance = self.noise.correlated_sd(point) ** 2 + self.noise.overdispersion(point)
+        return np.full(len(self.spline.nodes), np.sqrt(variance))
+
+    @property
+    def has_shared_noise(self) -> bool:
+        """Whether there is any such rest."""
+        return bool(self.noise.correlation or self.noise.overdispersion(self.noise.start()))
 
     def with_stand_ins(self, point: Point, choose: Callable[[Observed], Chain]) -> "Spec":
         """Return the spec with the stand-ins that ``choose`` finds. Normal data need none."""

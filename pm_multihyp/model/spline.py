@@ -78,7 +78,7 @@ class Spline:
         stiffness, prefix = self.stiffness, self.stiffness.prefix
         if stiffness.hyperprior == "wander":
             level = pm.Normal(f"{prefix}level", 0, self.level_sd)
-            stiffness.declare_wander(level, (1.2, 1.0), (-1.5, 2.0))
+            stiffness.declare_wander(level, (1.2, 1.0), (-1.5, 2.0), abrupt=True)
         elif stiffness.hyperprior == "normal":
             pm.Normal(f"{prefix}u", 0, self.level_sd, **stiffness.along_basis)
         else:

@@ -106,7 +106,7 @@ def peak(record: Record, between: Any, prob: float, lowest: bool) -> pd.DataFram
     """See `Fit.peak`."""
     check_between("prob", prob, 0, 1)
     draws = features.peak_draws(record.posterior, *_interval(record, between), -1 if lowest else 1)
-    height = record.spec.link.inverse(_quantiles(draws[:, 1], prob))
+    height = record.posterior.link.inverse(_quantiles(draws[:, 1], prob))
     return _position_table(record, draws[:, 0], prob).assign(height=height)
 
 
@@ -114,7 +114,7 @@ def crossing(
     record: Record, level: float, between: Any, direction: str, prob: float
 ) -> pd.DataFrame:
     """See `Fit.crossing`."""
-    link = record.spec.link
+    link = record.posterior.link
     check_between("prob", prob, 0, 1)
     check_between("level", level, *link.limits)
     check_choice("direction", direction, ("either", "up", "down"))
@@ -182,7 +182,7 @@ def _position_table(record: Record, draws: Floats, prob: float) -> pd.DataFrame:
 
 def _unit(record: Record, power: int, scale: str = "data") -> str:
     """Name the unit of y times x to a power."""
-    axis, y, link = record.observations.axis, record.curve_label, record.spec.link
+    axis, y, link = record.observations.axis, record.curve_label, record.posterior.link
     y = f"{link.name}({y})" if scale == "link" and link is not IDENTITY else y
     x = (axis.unit or f"unit of {axis.label}") + (f"^{-power}" if power < -1 else "")
     return y if power == 0 else f"{y} × {x}" if power > 0 else f"{y} per {x}"
@@ -197,7 +197,7 @@ def _check_quantity(record: Record, derivative: int, pred_noise: bool, scale: st
     """Refuse what does not exist, and return the link to undo."""
     check_count("derivative", derivative, 0, ORDERS[-1] - 1)
     check_choice("scale", scale, ("data", "link"))
-    order, link = record.spec.spline.order, record.spec.link
+    order, link = record.spec.spline.order, record.posterior.link
     if derivative:
         _need_continuous(record, "derivatives")
     if derivative >= order:

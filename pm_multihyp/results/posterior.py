@@ -1,6 +1,6 @@
 """The posterior of the curve: a model, and values of its hyperparameters to average over."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -10,6 +10,7 @@ import numpy as np
 from pm_multihyp.arrays import SMALL_STEP, Floats, Point
 from pm_multihyp.inference.estimate import Estimate, median_of, thinned_points
 from pm_multihyp.kernel import Chain
+from pm_multihyp.likelihoods.links import IDENTITY, Link, averaged
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.mixture import Mixture
@@ -54,24 +55,38 @@ class Posterior:
         return point
 
     @cached_property
+    def link(self) -> Link:
+        """The link from the curve to the data's scale, on average over any link-scale noise."""
+        if self.spec.link is IDENTITY or not self.spec.has_shared_noise:
+            return self.spec.link
+        variance = np.mean([self.spec.shared_sd_at_nodes(point)[0] ** 2 for point in self.components()])
+        return averaged(self.spec.link, float(np.sqrt(variance)))
+
+    @cached_property
     def effective_parameters(self) -> float:
-        """γ, the trace of the matrix that takes the data to the fitted values, averaged."""
-        chains = map(self.spec.chain, self.components(200))
-        return float(np.mean([chain.moments().leverage.sum() for chain in chains]))
+        """γ, the trace of the matrix that takes the data to the fitted curve, averaged."""
+
+        def count(chain: Chain) -> float:
+            total = chain.moments().leverage.sum()
+            if self.spec.noise.correlation:
+                by_loading = chain._replace(value=0 * chain.value).evidence().loading
+                total += chain.loading[:, 0] @ by_loading[:, 0]
+            return float(total)
+
+        return float(np.mean([count(self.spec.chain(point)) for point in self.components(200)]))
 
     def moments(self, point: Point, query: Query, derivative: int) -> Floats:
         """Return the mean and variance of a derivative at the query's x, given a point."""
-        moments = self._chain(point, query).moments()
-        mean, variance = (own[query.place, derivative] for own in (moments.mean, moments.variance))
+        mean, variance = query.moments(self._chain(point, query), derivative)
         return np.array([mean + self.spec.spline.centre * (derivative == 0), variance])
 
-    def mixture(self, x: Floats, derivative: int = 0) -> Mixture:
-        """Return the posterior of the curve, or of a derivative, at each x."""
-        query = Query(self.spec, x)
+    def mixture(self, x: Floats, derivative: int = 0, measured: bool = False) -> Mixture:
+        """Return the posterior of the curve, or of a derivative, at each x. See also `Query`."""
+        query = Query(self.spec, x, measured)
         moments = [self.moments(point, query, derivative) for point in self.components()]
         means, variances = np.stack(moments, axis=1)
         widening = self._widening(query, derivative)
-        return Mixture(means, np.sqrt(variances + widening), widening)
+        return Mixture(means, np.sqrt(variances + widening), np.mean(np.atleast_2d(widening), axis=0))
 
     def mean_at(self, point: Point, query: Query) -> Floats:
         """Return the curve's mean at the query's x given a draw, less a part that all share."""
@@ -79,16 +94,16 @@ class Posterior:
 
     def draw(self, point: Point, query: Query, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Given a point, draw the spline's states at the query's x, and each reading's signal."""
-        states, signal = self._chain(self.held_at(point), query).sample(rng)
-        states = states[query.place, : self.spec.spline.order]
+        states, signal = (chain := self._chain(self.held_at(point), query)).sample(rng)
+        states = query.read(chain, states)
         states[:, 0] += self.spec.spline.centre
         return states, signal + self.spec.spline.centre
 
     def draws(
-        self, x: Floats, count: int, rng: np.random.Generator
+        self, x: Floats, count: int, rng: np.random.Generator, measured: bool = False
     ) -> Iterator[tuple[Floats, Point]]:
         """Yield joint draws of the states, (x, order), and the point behind each."""
-        query = Query(self.spec, x)
+        query = Query(self.spec, x, measured)
         for index in np.resize(rng.permutation(len(self.points)), count):
             yield self.draw(self.points[index], query, rng)[0], self.points[index]
 
@@ -96,37 +111,52 @@ class Posterior:
         """Return log α at each x, one row a point."""
         spline = self.spec.spline
         site = cell_of(spline.nodes, x) + 1 if spline.continuous else Query(self.spec, x).place
-        return np.array([spline.log_alpha(point)[site] for point in points or self.points])
+        return np.array([self.spec.log_alpha(point)[site] for point in points or self.points])
+
+    def independent_sd(self, x: Floats, points: list[Point] | None = None) -> Floats:
+        """Return the independent noise's sd at each x, one row a point."""
+        return np.exp(self._along(self.spec.log_sigma_at_nodes, x, points))
+
+    def shared_sd(self, x: Floats, points: list[Point] | None = None) -> Floats:
+        """Return that of the noise which is correlated, or on the link scale."""
+        return self._along(self.spec.shared_sd_at_nodes, x, points)
 
     def sigma(self, x: Floats, points: list[Point] | None = None) -> Floats:
-        """Return the noise's sd at each x, one row a point. Beyond the data it holds its value."""
-        nodes, at_nodes = self.spec.spline.nodes, self.spec.log_sigma_at_nodes
-        return np.exp([np.interp(x, nodes, at_nodes(point)) for point in points or self.points])
+        """Return that of the two together."""
+        return np.hypot(self.independent_sd(x, points), self.shared_sd(x, points))
 
     def mean_sigma(self, point: Point) -> float:
         """Return the geometric mean of the inferred noise over the data."""
-        return float(np.exp(self.spec.log_sigma_at_nodes(point)[self.spec.readings.node].mean()))
+        spec = self.spec
+        sigma = np.hypot(np.exp(spec.log_sigma_at_nodes(point)), spec.shared_sd_at_nodes(point))
+        return float(np.exp(np.log(sigma[spec.readings.node]).mean()))
+
+    def _along(self, at_nodes: Callable[[Point], Floats], x: Floats, points: list[Point] | None) -> Floats:
+        """Interpolate between the nodes, and hold the end values beyond them."""
+        nodes = self.spec.spline.nodes
+        return np.array([np.interp(x, nodes, at_nodes(point)) for point in points or self.points])
 
     def _chain(self, point: Point, query: Query) -> Chain:
         return query.extend(self.spec.chain(point))
 
     def _mean_states(self, chain: Chain, query: Query) -> Floats:
-        return query.extend(chain).solve()[0][query.place, : self.spec.spline.order]
+        return query.read(extended := query.extend(chain), extended.solve()[0])
 
     def _widening(self, query: Query, derivative: int) -> Floats | float:
         return 0.0
 
 
 class SampledCurves(Posterior):
-    """NUTS for another family, whose draws also hold the curve at the data, as ``latent``."""
+    """NUTS for another family, whose draws also hold the signal at the data, as ``latent``."""
 
     splits_variance = False
 
     def _chain(self, point: Point, query: Query) -> Chain:
         """Let the sampled curve take the data's place, all but exactly."""
-        spline, chain = self.spec.spline, self.spec.chain(point)
-        exact = np.full(len(chain.node), np.log(RESOLUTION * spline.amplitude))
-        return query.extend(chain._replace(value=point["latent"] - spline.centre, log_sigma=exact))
+        spline, signal = self.spec.spline, self.spec.signal(point)
+        log_sigma = np.log((RESOLUTION * spline.amplitude) ** 2 + signal.excess) / 2
+        chain = signal.chain._replace(value=point["latent"] - spline.centre, log_sigma=log_sigma)
+        return query.extend(chain)
 
 
 @dataclass(frozen=True)
@@ -159,12 +189,29 @@ class PluggedIn(Posterior):
         return replace(self, samples=samples)
 
 
+@dataclass(frozen=True)
 class Linearised(PluggedIn):
-    """Laplace's method: the curve keeps the mode's covariance, and its mean is linear in a draw."""
+    """Laplace's method: the curve keeps the mode's covariance, and its mean is linear in a draw.
+
+    Draws may have their own events, and some may be about a ``rival_mode``.
+    """
+
+    rival_mode: Point | None = None
+
+    def components(self, most: int | None = None) -> list[Point]:
+        """Return the mode, or else each draw's mode with its events."""
+        if self.samples.keys() == self.mode.keys():
+            return [self.mode]
+        return [self.held_at(point) for point in (self.some(most) if most else self.points)]
+
+    def held_at(self, point: Point) -> Point:
+        """Return the draw's mode, with its events."""
+        names = (*self.spec.jumps.keys, *self.spec.outliers.keys)
+        return self._mode_of(point) | {name: point[name] for name in names if name in point}
 
     def mean_at(self, point: Point, query: Query) -> Floats:
-        """Return how far it is from the mode's."""
-        return self._change(point, query)[:, 0]
+        """Move the mean at the mode to the draw."""
+        return super().mean_at(self.held_at(point), query) + self._change(point, query)[:, 0]
 
     def draw(self, point: Point, query: Query, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Move a draw at the mode by the change in the curve's mean."""
@@ -173,15 +220,22 @@ class Linearised(PluggedIn):
         return states + change[: len(states)], signal + change[len(states) :, 0]
 
     def _widening(self, query: Query, derivative: int) -> Floats:
-        squares = (self._change(point, query)[:, derivative] ** 2 for point in self.points)
-        return np.asarray(sum(squares) / len(self.points))
+        """Return the variance of the mean's change, for each mode or each component."""
+        total, count = np.zeros((2, len(query.place))), np.zeros((2, 1))
+        for point, mode in zip(self.points, modes := [int(p.get("rival", 0)) for p in self.points], strict=True):
+            total[mode] += self._change(point, query)[:, derivative] ** 2
+            count[mode] += 1
+        return np.asarray((total / np.maximum(count, 1))[0 if self.rival_mode is None else modes])
+
+    def _mode_of(self, point: Point) -> Point:
+        return self.rival_mode if self.rival_mode and point["rival"] else self.mode
 
     def _change(self, point: Point, query: Query) -> Floats:
         """Return how far the states' mean moves from the mode to a point, to first order."""
+        held, events = self.held_at(point), (*self.spec.jumps.keys, *self.spec.outliers.keys)
+        way = {name: point[name] - at for name, at in held.items() if name not in events}
         there, here = (
-            self.spec.chain(
-                {name: at + step * (point[name] - at) for name, at in self.mode.items()}
-            )
+            self.spec.chain(held | {name: held[name] + step * own for name, own in way.items()})
             for step in (SMALL_STEP, -SMALL_STEP)
         )
         return (self._mean_states(there, query) - self._mean_states(here, query)) / (2 * SMALL_STEP)
@@ -190,7 +244,7 @@ class Linearised(PluggedIn):
 def posterior_of(spec: Spec, estimate: Estimate) -> Posterior:
     """Return the curve's posterior in the form that suits the estimate's method."""
     if estimate.mode is not None:
-        return Linearised(spec, estimate.samples, estimate.mode)
+        return Linearised(spec, estimate.samples, estimate.mode, estimate.rival_mode)
     if estimate.method == "evidence":
         return PluggedIn.at(spec, thinned_points(estimate.samples)[0])
     return sampled(spec, estimate.samples)

@@ -1,6 +1,7 @@
 """Ask a spline about new x, by adding nodes that carry no data and so change nothing."""
 
 import copy
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +14,16 @@ from pm_multihyp.model.spec import Spec
 class Query:
     """A spline's nodes with new x among them.
 
+    Each x asks about the curve or, where it is ``measured``, about what a reading there would see:
+    the curve and the drifts.
+
     Attributes
     ----------
     place
         The node of each x.
     """
 
-    def __init__(self, spec: Spec, x: Floats) -> None:
+    def __init__(self, spec: Spec, x: Floats, measured: Any = False) -> None:
         old = spec.spline.nodes
         if not spec.spline.continuous:
             on_grid = old[nearest(old, x)]
@@ -31,6 +35,8 @@ class Query:
             x = on_grid
         nodes = np.union1d(old, x)
         self.place = np.searchsorted(nodes, x)
+        self.measured, self._order = np.broadcast_to(measured, len(x)), spec.spline.order
+        self._x, self._old = x, old
         self._moved = np.searchsorted(nodes, old)
         self._node = self._moved[spec.readings.node]
         self._cell = cell_of(old, nodes[:-1])
@@ -46,6 +52,8 @@ class Query:
         log_alpha, anchor, loading = chain.log_alpha[self._cell], int(self._moved[0]), chain.loading
         if len(loading):
             loading = np.zeros((len(self._width) + 1, loading.shape[1]))
+            for own, old in zip(loading.T, chain.loading.T, strict=True):
+                own[self.place[self.measured]] = np.interp(self._x[self.measured], self._old, old)
             loading[self._moved] = chain.loading
         if len(chain.jump):
             chain = chain._replace(jump=chain.jump[self._cell] * self._share)
@@ -53,10 +61,33 @@ class Query:
             log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor, loading=loading
         )
 
+    def read(self, extended: Chain, states: Floats) -> Floats:
+        """Return the spline's states at each x, with the drifts added where it is measured."""
+        found = states[self.place, : self._order]
+        if extended.log_rate.size and self.measured.any():
+            drifts = extended.loading[self.place] * states[self.place, self._order :]
+            found[:, 0] += self.measured * drifts.sum(axis=1)
+        return found
+
+    def moments(self, extended: Chain, derivative: int = 0) -> tuple[Floats, Floats]:
+        """Return the mean and variance of the same, or of a derivative."""
+        count, asked = len(extended.node), self.place[self.measured & bool(extended.log_rate.size)]
+        if len(asked):
+            # A gap with no noise of its own is predicted just as its signal is.
+            extended = extended.with_readings(asked, np.nan, -np.inf)
+        found = extended.moments()
+        mean, variance = (own[self.place, derivative] for own in (found.mean, found.variance))
+        if len(asked):
+            mean[self.measured] = found.held_out_mean[count:]
+            variance[self.measured] = found.held_out_variance[count:]
+        return mean, variance
+
     def with_readings(self) -> "Query":
-        """Return the query that asks about each reading's x too, after its own."""
+        """Return the query that asks about each reading's signal too, after its own x."""
         longer = copy.copy(self)
         longer.place = np.append(self.place, self._node)
+        longer.measured = np.append(self.measured, np.ones(len(self._node), bool))
+        longer._x = np.append(self._x, self._old[np.searchsorted(self._moved, self._node)])
         return longer
 
 

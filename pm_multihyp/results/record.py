@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
 
 from pm_multihyp.data.intake import Observations
 from pm_multihyp.inference.estimate import Estimate
@@ -11,11 +14,19 @@ from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.posterior import Posterior, posterior_of
 
 
+class Doubt(NamedTuple):
+    """A part of the model, "correlated" or "jumps", that the data leave open; and its chance."""
+
+    part: str
+    chance: float
+
+
 @dataclass(frozen=True)
 class Record:
     """What was asked, the model that was chosen, and what came of it.
 
-    ``seed`` seeds the draws that are made on demand.
+    ``seed`` seeds the draws that are made on demand. ``outlier_labels`` holds the user's label for
+    the row of each possible outlier.
     """
 
     observations: Observations
@@ -23,6 +34,8 @@ class Record:
     spec: Spec
     estimate: Estimate
     seed: int
+    doubt: Doubt | None
+    outlier_labels: pd.Index
 
     @cached_property
     def posterior(self) -> Posterior:

@@ -1,0 +1,87 @@
+"""The optional parts of a model, by name: how to add or drop each, and where its climb starts."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pm_multihyp.arrays import Point
+from pm_multihyp.fitting.candidate import Candidate
+from pm_multihyp.model.events import Events
+from pm_multihyp.model.noise import CountNoise, VaryingNoise
+from pm_multihyp.model.pilot import local_noise
+from pm_multihyp.model.planning import Plan
+from pm_multihyp.model.spec import Spec
+
+# The parts that have hyperparameters, in the order in which they are tried. The others are events.
+CONTINUOUS = "overdispersed", "varying", "correlated"
+
+
+def has(spec: Spec, part: str) -> bool:
+    """Whether the model has this part."""
+    return {
+        "overdispersed": isinstance(spec.noise, CountNoise) and spec.noise.overdispersed,
+        "varying": isinstance(spec.noise, VaryingNoise),
+        "correlated": spec.noise.correlation is not None,
+        "outliers": not spec.outliers.is_empty,
+        "jumps": not spec.jumps.is_empty,
+    }[part]
+
+
+def outline(spec: Spec) -> tuple[Any, ...]:
+    """Return all that a search can change of a model."""
+    present = [part for part in CONTINUOUS if has(spec, part)]
+    return spec.spline.order, present, spec.jumps.place.tolist(), spec.outliers.place.tolist()
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Those of one plan's models. Varying noise is ``uneven``, or else changes gradually with x."""
+
+    plan: Plan
+    uneven: bool
+
+    @property
+    def least_jump(self) -> float:
+        """The size under which a jump is not believed."""
+        return self.plan.pilot.least_jump
+
+    def adding(self, spec: Spec, part: str, fitted: Candidate | None = None) -> Spec:
+        """Return the spec with a continuous part. Uneven noise follows the curve that is fitted."""
+        if part == "varying":
+            curve = np.zeros(len(spec.spline.nodes)) if fitted is None else fitted.curve
+            return self.plan.with_varying_noise(spec, curve if self.uneven else None)
+        if part == "correlated":
+            return self.plan.with_correlation(spec)
+        return replace(spec, noise=replace(spec.noise, **{part: True}))
+
+    def without(self, spec: Spec, part: str) -> Spec:
+        """Return the spec without a part."""
+        if part == "varying":
+            return self.plan.with_constant_noise(spec)
+        if part in CONTINUOUS:
+            change = {"correlation": None} if part == "correlated" else {part: False}
+            return replace(spec, noise=replace(spec.noise, **change))
+        return replace(spec, **{part: Events(getattr(spec, part).name)})
+
+
+def starts(spec: Spec, like: Candidate, new_part: str) -> tuple[Point, Point]:
+    """Return a similar model's point, and the noise for a climb that begins with a stiff curve."""
+    near, noise = like.point, like.noise_point
+    if new_part == "varying":
+        near = {"noise_power": np.array(0.4), "noise_log_base": np.array(-4.0)} | near
+        noise |= _local_noise(spec, like)
+    elif new_part == "correlated":
+        noise |= {"correlation_log_ratio": np.array(1.5), "correlation_reach": np.array(0.0)}
+        noise |= {name: noise[name] + 0.7 for name in ("noise_level", "noise_u") if name in noise}
+    return near, noise
+
+
+def _local_noise(spec: Spec, like: Candidate) -> Point:
+    """Start varying noise from local differences. A fit would have made a noisy stretch curve."""
+    chain, noise = like.spec.chain(like.point), spec.noise
+    assert isinstance(noise, VaryingNoise)
+    local = local_noise(spec.spline.nodes[chain.node], chain.value) / np.exp(spec.readings.log_inflation)
+    log_local, psi = np.log(np.maximum(local / noise.pilot, 0.01)), noise.variation.psi[chain.node]
+    u = (log_local @ psi + 1e-3 * log_local.mean()) / (psi.sum(axis=0) + 1e-3)
+    return {"noise_u": u, "noise_level": u.mean(), "noise_log_scale": np.log(0.2 + u.std())}
