@@ -95,14 +95,16 @@ class Axis:
     def to_numbers(self, series: pd.Series) -> Floats:
         """Return the distances from the origin, with NaN for a missing x."""
         series, kind = _instants(tidy(series)), _kind(pd.api.types.pandas_dtype(self.dtype))
-        if len(series) and _kind(series.dtype) != kind:
+        if series.empty:
+            return np.zeros(0)
+        if _kind(series.dtype) != kind:
             if kind != "numbers" and pd.api.types.infer_dtype(series) == "string":
                 return self.to_numbers(self._parse(series))
             raise ValueError(
                 f"'{series.name}' holds {_kind(series.dtype)}, but the fit's x holds {kind}. "
                 "Convert it to the same."
             )
-        if kind != "numbers" and len(series):
+        if kind != "numbers":
             # A divisor in nanoseconds would make pandas 2 overflow, in silence, past 292 years.
             distance = (series - self._start) / np.timedelta64(_SECONDS[self.unit], "s")
             return distance.to_numpy(float, na_value=np.nan)
@@ -115,7 +117,9 @@ class Axis:
         if isinstance(length, Real) == bool(self.unit):
             cure = "a duration, such as '10D'" if self.unit else "a number"
             raise ValueError(f"{name}={length!r} is not in the units of x. Give {cure}.")
-        return float(pd.Timedelta(length).total_seconds() / _SECONDS[self.unit] if self.unit else length)
+        return float(
+            pd.Timedelta(length).total_seconds() / _SECONDS[self.unit] if self.unit else length
+        )
 
     def from_numbers(self, numbers: Floats) -> pd.Series:
         """Return x in the user's terms. Periods come back as instants, and integers as floats."""

@@ -84,7 +84,8 @@ def _choose_greedily(
     """Return the best candidates in turn, each given those before, and what each adds."""
     points, count = np.vstack([candidates, targets.points]), len(candidates)
     sums, term = targets.sums(surface), targets.nearest_terms(candidates)
-    covariance, variance = surface.covariance(points, targets.points, sums)
+    is_candidate = np.arange(len(points)) < count
+    covariance, variance = surface.covariance(points, targets.points, sums, (is_candidate, False))
     covariance, weights = covariance[:count], targets.weights[term]
     # This undoes the factor that each target has in its sum.
     scale = sums.sum(axis=1) ** -2.0
@@ -98,7 +99,7 @@ def _choose_greedily(
         gains.append(float(information[best]))
         if len(chosen) == n:
             return chosen, gains
-        shared = surface.covariance(points, points[[best]])[0][:, 0]
+        shared = surface.covariance(points, points[[best]], None, (is_candidate, True))[0][:, 0]
         for earlier in explained:
             shared -= earlier[best] * earlier
         explained.append(latest := shared / np.sqrt(measured[best]))

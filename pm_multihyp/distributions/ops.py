@@ -206,7 +206,7 @@ class SplineSolve(_KernelOp):
             inner = (cells := pt.arange(decay.shape[0])) + (cells < middle)
             through_mean = by_shifts[1:, order:] * drift[inner]
             through_mean += (solved - shifts)[1:, order:] * its_response[inner]
-            by_carry = (through_mean * pt.sqrt(variance) + 2 * carry * by_log_weight[1:, order:])
+            by_carry = through_mean * pt.sqrt(variance) + 2 * carry * by_log_weight[1:, order:]
             found[_LOG_RATE] = -(by_carry * carry * decay / variance).sum(axis=0)
         return found
 
@@ -226,7 +226,8 @@ CACHE_KEY = int(sha256(SOURCE_DIGEST.encode() + Path(__file__).read_bytes()).hex
 @compiles(_KernelOp)
 def _jit_kernel(op: _KernelOp, **_: Any) -> tuple[Any, int]:
     first, second, third, fourth = (
-        linked(specialise(op.method, op.order or order, op.continuous, op.drifts, 1)) for order in ORDERS
+        linked(specialise(op.method, op.order or order, op.continuous, op.drifts, 1))
+        for order in ORDERS
     )
 
     def any_order(arguments: Any) -> Any:

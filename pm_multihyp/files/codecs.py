@@ -129,3 +129,23 @@ def _read_labels(parts: dict[str, Any]) -> pd.Index:
 
 
 LABELS = Codec(_write_labels, _read_labels)
+
+
+def _write_rows(index: pd.Index) -> list[dict[str, Any]]:
+    """Write each level of a table's index. Labels of a kind that a file cannot hold become text."""
+    levels = []
+    for level in map(index.get_level_values, range(index.nlevels)):
+        try:
+            labels = _write_labels(level)
+        except ValueError:
+            labels = _write_labels(level.astype(str))
+        levels.append({"name": None if level.name is None else str(level.name), "labels": labels})
+    return levels
+
+
+def _read_rows(levels: list[dict[str, Any]]) -> pd.Index:
+    named = [_read_labels(own["labels"]).rename(own["name"]) for own in levels]
+    return pd.MultiIndex.from_arrays(named) if named[1:] else named[0]
+
+
+ROW_LABELS = Codec(_write_rows, _read_rows)

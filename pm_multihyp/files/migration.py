@@ -35,15 +35,26 @@ def migrate(contents: Any, arrays: Any, trace: xr.DataTree) -> tuple[Any, xr.Dat
     stats = {name: own for name, own in record["stats"].items() if own.ndim == 2}
     document = {
         "observations": {"size": None} | record["observations"],
-        "options": {"family": "gaussian", **options, "terms": [], "sampling": options},
+        "options": {"family": "gaussian", **options, "terms": [], "sampling": options}
+        | {"prior": options["prior"] | {"jumps": False, "shortest": None}},
         "model": {
             "spline": _spline(design),
             "noise": _noise(design),
             "readings": _readings(design),
             "terms": [],
+            "jumps": _no_events("jump"),
+            "outliers": _no_events("outlier"),
+            "slowness": None,
         },
         "estimate": estimate
-        | {"samples": posterior["samples"], "mode": posterior["mode"], "stats": stats},
+        | {
+            "samples": posterior["samples"],
+            "mode": posterior["mode"],
+            "stats": stats,
+            "rival_mode": None,
+        },
+        "doubt": None,
+        "outlier_labels": [{"name": None, "labels": {"list": []}}],
         "seed": record["seed"],
     }
     # The old replicates were all from the drawn curve, and still serve a plain predictive check.
@@ -62,6 +73,10 @@ def _untagged(value: Any, arrays: Any) -> Any:
     return parts | {"kind": _BASES[tag]} if tag in _BASES else parts
 
 
+def _no_events(name: str) -> dict[str, Any]:
+    return {"name": name, "place": np.zeros(0, np.int64), "variance": np.zeros(0), "stated": False}
+
+
 def _spline(design: dict[str, Any]) -> dict[str, Any]:
     same = "order", "nodes", "continuous", "boundary", "centre", "amplitude", "spacing"
     return {key: design[key] for key in same} | {
@@ -74,6 +89,8 @@ def _noise(design: dict[str, Any]) -> dict[str, Any]:
     return {
         "kind": design["noise"],
         "log_fixed": np.log(design["fixed_sigma"]),
+        "correlation": None,
+        "overdispersed": False,
         "pilot": design["pilot"],
         "floor": design["floor"],
         "variation": {"prefix": "noise_", "psi": design["noise_psi"], "hyperprior": "wander"},

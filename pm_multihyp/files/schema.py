@@ -11,6 +11,7 @@ from pm_multihyp.data.axis import Axis
 from pm_multihyp.data.intake import Observations
 from pm_multihyp.files.codecs import (
     BY_CHAIN_AND_DRAW,
+    ROW_LABELS,
     SERIES,
     SPARSE,
     Codec,
@@ -20,16 +21,20 @@ from pm_multihyp.files.codecs import (
 )
 from pm_multihyp.inference.estimate import Estimate
 from pm_multihyp.inference.sampling import Sampling
+from pm_multihyp.model.correlation import Correlation
+from pm_multihyp.model.events import Events
 from pm_multihyp.model.field import Field
-from pm_multihyp.model.noise import ConstantNoise, KnownNoise, CountNoise, VaryingNoise
+from pm_multihyp.model.noise import ConstantNoise, CountNoise, KnownNoise, UnevenNoise, VaryingNoise
 from pm_multihyp.model.options import Options
 from pm_multihyp.model.pooling import Scatter
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings
+from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Ends, Spline
 from pm_multihyp.model.terms import PreparedTerm, Term
-from pm_multihyp.results.record import Record
+from pm_multihyp.model.wanted import Noise
+from pm_multihyp.results.record import Doubt, Record
 
 AXIS = record(
     Axis, label="label", dtype="dtype", origin="origin", resolution="resolution", unit="unit"
@@ -57,6 +62,7 @@ ESTIMATE = record(
     checks="checks",
     faults="faults",
     seconds="seconds",
+    rival_mode="rival_mode",
 )
 
 _FIELD = record(Field, prefix="prefix", psi=("psi", SPARSE), hyperprior="hyperprior")
@@ -74,19 +80,24 @@ _SPLINE = record(
     spacing="spacing",
 )
 
-_INFERRED = {"log_fixed": "log_fixed", "pilot": "pilot", "floor": "floor"}
+_CORRELATION = record(Correlation, least="least", most="most", floor="floor")
+_ANY_NOISE: dict[str, Any] = {
+    "log_fixed": "log_fixed",
+    "correlation": ("correlation", _CORRELATION),
+}
+_INFERRED = _ANY_NOISE | {"pilot": "pilot", "floor": "floor"}
+_VARYING = _INFERRED | {"variation": ("variation", _FIELD)}
 _NOISE = one_of(
     {
-        "known": (KnownNoise, record(KnownNoise, log_fixed="log_fixed")),
-        "none": (CountNoise, record(CountNoise, log_fixed="log_fixed")),
+        "known": (KnownNoise, record(KnownNoise, **_ANY_NOISE)),
+        "none": (CountNoise, record(CountNoise, **_ANY_NOISE, overdispersed="overdispersed")),
         "constant": (ConstantNoise, record(ConstantNoise, **_INFERRED)),
-        "varying": (
-            VaryingNoise,
-            record(VaryingNoise, **_INFERRED, variation=("variation", _FIELD)),
-        ),
+        "varying": (VaryingNoise, record(VaryingNoise, **_VARYING)),
+        "uneven": (UnevenNoise, record(UnevenNoise, **_VARYING, height="height")),
     }
 )
-
+_EVENTS = record(Events, name="name", place="place", variance="variance", stated="stated")
+_SLOWNESS = record(Slowness, frequency="frequency", spacing="spacing", per_weight="per_weight")
 _SCATTER = record(Scatter, freedom="freedom", squares="squares", constant="constant", edges="edges")
 _READ = {
     "rows": "rows",
@@ -129,6 +140,9 @@ _SPEC = record(
     noise=("noise", _NOISE),
     readings=("readings", _READINGS),
     terms=("terms", several(record(PreparedTerm, term=("term", _TERM), arrays="arrays"), tuple)),
+    jumps=("jumps", _EVENTS),
+    outliers=("outliers", _EVENTS),
+    slowness=("slowness", _SLOWNESS),
 )
 
 
@@ -158,6 +172,19 @@ _PRIOR = record(
     grid="grid",
     amplitude="amplitude",
     noise_scale="noise_scale",
+    jumps="jumps",
+    shortest="shortest",
+)
+_PARTS = record(
+    Noise,
+    varying="varying",
+    correlated="correlated",
+    outliers="outliers",
+    overdispersed="overdispersed",
+)
+_NAME_OR_PARTS = Codec(
+    lambda own: own if isinstance(own, str) else _PARTS.write(own),
+    lambda document: document if isinstance(document, str) else _PARTS.read(document),
 )
 
 _SAMPLING = record(
@@ -169,7 +196,7 @@ _OPTIONS = record(
     method="method",
     family="family",
     order="order",
-    noise="noise",
+    noise=("noise", _NAME_OR_PARTS),
     prior=("prior", _PRIOR),
     terms=("terms", several(_TERM, tuple)),
     sampling=("sampling", _SAMPLING),
@@ -182,4 +209,6 @@ CURVE = record(
     model=("spec", _SPEC),
     estimate=("estimate", ESTIMATE),
     seed="seed",
+    doubt=("doubt", record(Doubt, part="part", chance="chance")),
+    outlier_labels=("outlier_labels", ROW_LABELS),
 )

@@ -13,7 +13,9 @@ _WORST = {"rhat": max, "ess": min, "diverging": max, "pareto_k": max}
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def blend(doubt: Doubt, best: tuple[Spec, Estimate], rival: tuple[Spec, Estimate]) -> tuple[Spec, Estimate]:
+def blend(
+    doubt: Doubt, best: tuple[Spec, Estimate], rival: tuple[Spec, Estimate]
+) -> tuple[Spec, Estimate]:
     """Return the model that has the part in doubt, and draws from both in proportion.
 
     The draws of the other model are those at which that part vanishes.

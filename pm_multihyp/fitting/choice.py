@@ -96,11 +96,15 @@ def _hides_outliers(plan: Plan, spec: Spec) -> bool:
     if not spec.readings.is_pooled:
         return False
     alone = spec.readings.rows_of(np.arange(len(spec.readings.y)))
-    return not np.isin(plan.rows[gross_outliers(plan.sorted.x, plan.sorted.y, plan.pilot.sigma)], alone).all()
+    return not np.isin(
+        plan.rows[gross_outliers(plan.sorted.x, plan.sorted.y, plan.pilot.sigma)], alone
+    ).all()
 
 
 def _suits_pooling(spec: Spec) -> bool:
-    return spec.noise.correlation is None and bool(np.all(spec.readings.rows_of(spec.outliers.place) >= 0))
+    return spec.noise.correlation is None and bool(
+        np.all(spec.readings.rows_of(spec.outliers.place) >= 0)
+    )
 
 
 def _like(model: Spec, plan: Plan, spec: Spec) -> Spec:

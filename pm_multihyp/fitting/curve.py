@@ -1,5 +1,6 @@
 """`Fit`, the fitted curve that every method returns."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from pm_multihyp.fitting.densities import density_of
 from pm_multihyp.fitting.result import Result
 from pm_multihyp.results import answers
 from pm_multihyp.results.description import describe
+from pm_multihyp.results.events import list_jumps, list_outliers
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.results.surface import SplineSurface
@@ -59,6 +61,19 @@ class Fit(Result[Record]):
         """γ, the number of well-determined parameters of the curve: the hat matrix's trace."""
         return self._record.posterior.effective_parameters
 
+    @cached_property
+    def jumps(self) -> pd.DataFrame:
+        """The curve's jumps: x with its 95% lower and upper, size and its sd, and probability.
+
+        Sizes are on the link scale, and are negative for a fall.
+        """
+        return list_jumps(self._record)
+
+    @cached_property
+    def outliers(self) -> pd.DataFrame:
+        """The outliers, by the user's row labels: x, y, size and its sd, and probability."""
+        return list_outliers(self._record)
+
     @property
     def y_label(self) -> str:
         """The name of the curve in tables and plots."""
@@ -71,6 +86,7 @@ class Fit(Result[Record]):
         derivative: int = 0,
         prob: float = 0.95,
         pred_noise: bool = False,
+        given_neighbours: bool = False,
         simultaneous: bool = False,
         scale: Literal["data", "link"] = "data",
         exposure: Any = None,
@@ -86,7 +102,10 @@ class Fit(Result[Record]):
         prob
             The probability between lower and upper, which are quantiles of the posterior.
         pred_noise
-            Predict a new observation, noise included.
+            Predict a new observation, fresh noise included.
+        given_neighbours
+            With ``pred_noise``, let it share the correlated noise of the data around it. This is
+            the best way to fill a gap.
         simultaneous
             Widen the band to hold the whole curve, over the data's range, with that probability.
         scale
@@ -97,7 +116,15 @@ class Fit(Result[Record]):
         """
         sizes = {"exposure": exposure, "trials": trials}
         return answers.predict(
-            self._record, x, derivative, prob, pred_noise, simultaneous, scale, sizes
+            self._record,
+            x,
+            derivative,
+            prob,
+            pred_noise,
+            given_neighbours,
+            simultaneous,
+            scale,
+            sizes,
         )
 
     def draw(
@@ -107,6 +134,7 @@ class Fit(Result[Record]):
         draws: int = 1000,
         derivative: int = 0,
         pred_noise: bool = False,
+        given_neighbours: bool = False,
         scale: Literal["data", "link"] = "data",
         exposure: Any = None,
         trials: Any = None,
@@ -118,7 +146,15 @@ class Fit(Result[Record]):
         """
         sizes = {"exposure": exposure, "trials": trials}
         return answers.draw(
-            self._record, x, draws, derivative, pred_noise, random_seed, scale, sizes
+            self._record,
+            x,
+            draws,
+            derivative,
+            pred_noise,
+            given_neighbours,
+            random_seed,
+            scale,
+            sizes,
         )
 
     def stiffness(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
@@ -126,7 +162,7 @@ class Fit(Result[Record]):
         return answers.local(self._record, "log_alpha", x, prob)
 
     def noise(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
-        """Return the band of the noise's standard deviation σ(x)."""
+        """Return the band of the noise's total standard deviation σ(x)."""
         return answers.local(self._record, "sigma", x, prob)
 
     def integral(self, between: Any = None, *, prob: float = 0.95) -> pd.Series:
@@ -154,9 +190,9 @@ class Fit(Result[Record]):
         return answers.crossing(self._record, level, between, direction, prob)
 
     def plot(self, *, prob: float = 0.95, ax: "Axes | None" = None) -> "Figure":
-        """Plot the data and band, log α(x), any varying noise, and the basis.
+        """Plot the data, band, jumps and outliers; log α(x); any varying noise; and the basis.
 
-        Given ``ax``, draw only the data and band, there.
+        Given ``ax``, draw only the first of these, there.
         """
         from pm_multihyp.results.fit_plot import plot_fit  # Matplotlib takes a second to import.
 

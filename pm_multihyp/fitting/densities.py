@@ -39,7 +39,11 @@ class SpecDensity(Density):
 
         def build() -> Program:
             model = spec.model(approximate=self.approximate, shared=True)
-            names = [variable.name for variable in model.free_RVs if variable.name not in _CURVE_VARIABLES]
+            names = [
+                variable.name
+                for variable in model.free_RVs
+                if variable.name not in _CURVE_VARIABLES
+            ]
             samples_curve = "latent" in model.named_vars
             return Program(
                 model,

@@ -138,7 +138,11 @@ def _prior(at: Integers, held: Integers, places: int) -> Floats:
 
 
 def _against_feature(
-    log_odds: Floats, is_held: Floats, spec: Spec, point: Point, sides: list[tuple[Integers, Floats]]
+    log_odds: Floats,
+    is_held: Floats,
+    spec: Spec,
+    point: Point,
+    sides: list[tuple[Integers, Floats]],
 ) -> Floats:
     """Lower the odds of events that the model has, by those of a feature in their place.
 
@@ -166,4 +170,6 @@ def _against_feature(
 
 def _local_maxima(values: Floats, reach: int) -> Integers:
     """Return where the values are positive, and the greatest within so many places."""
-    return np.flatnonzero((values > 0) & (values == ndimage.maximum_filter1d(values, 2 * reach + 1)))
+    return np.flatnonzero(
+        (values > 0) & (values == ndimage.maximum_filter1d(values, 2 * reach + 1))
+    )

@@ -11,13 +11,11 @@ import pandas as pd
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.fitting.blend import blend
-from pm_multihyp.fitting.redraw import with_own_events
-from pm_multihyp.fitting.starts import SpecMode
-from pm_multihyp.model.wanted import Noise
-from pm_multihyp.progress import Report
 from pm_multihyp.fitting.choice import choose
 from pm_multihyp.fitting.curve import Fit
+from pm_multihyp.fitting.redraw import with_own_events
 from pm_multihyp.fitting.running import Clock
+from pm_multihyp.fitting.starts import SpecMode
 from pm_multihyp.inference.chains import sample_until_converged
 from pm_multihyp.inference.estimate import Estimate, approximate, plug_in
 from pm_multihyp.inference.sampling import Sampling, Settings
@@ -27,6 +25,8 @@ from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.terms import Term
+from pm_multihyp.model.wanted import Noise
+from pm_multihyp.progress import Report
 from pm_multihyp.results.posterior import sampled
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.trace import draw_curves

@@ -12,6 +12,7 @@ from pm_multihyp.model.noise import CountNoise, VaryingNoise
 from pm_multihyp.model.pilot import local_noise
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.spec import Spec
+from pm_multihyp.model.wanted import Noise
 
 # The parts that have hyperparameters, in the order in which they are tried. The others are events.
 CONTINUOUS = "overdispersed", "varying", "correlated"
@@ -45,6 +46,12 @@ class Parts:
     def least_jump(self) -> float:
         """The size under which a jump is not believed."""
         return self.plan.pilot.least_jump
+
+    def stated(self, spec: Spec, noise: Noise) -> Spec:
+        """Return the spec with each continuous part that the noise is said to have."""
+        for part in CONTINUOUS:
+            spec = self.adding(spec, part) if getattr(noise, part) is True else spec
+        return spec
 
     def adding(self, spec: Spec, part: str, fitted: Candidate | None = None) -> Spec:
         """Return the spec with a continuous part. Uneven noise follows the curve that is fitted."""
@@ -81,7 +88,9 @@ def _local_noise(spec: Spec, like: Candidate) -> Point:
     """Start varying noise from local differences. A fit would have made a noisy stretch curve."""
     chain, noise = like.spec.chain(like.point), spec.noise
     assert isinstance(noise, VaryingNoise)
-    local = local_noise(spec.spline.nodes[chain.node], chain.value) / np.exp(spec.readings.log_inflation)
+    local = local_noise(spec.spline.nodes[chain.node], chain.value) / np.exp(
+        spec.readings.log_inflation
+    )
     log_local, psi = np.log(np.maximum(local / noise.pilot, 0.01)), noise.variation.psi[chain.node]
     u = (log_local @ psi + 1e-3 * log_local.mean()) / (psi.sum(axis=0) + 1e-3)
     return {"noise_u": u, "noise_level": u.mean(), "noise_log_scale": np.log(0.2 + u.std())}

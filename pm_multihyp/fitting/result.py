@@ -15,8 +15,6 @@ from pm_multihyp.files.codecs import Codec
 from pm_multihyp.inference.estimate import METHOD_NAMES, Estimate
 from pm_multihyp.results.summary import Summary
 
-MAX_PARETO_K = 0.7
-
 
 class HasEstimate(Protocol):
     """The plain record of any fit."""
@@ -88,11 +86,6 @@ class Result(ABC, Generic[Contents]):
             )
         elif self.method == "laplace":
             facts["Pareto k"] = f"{checks['pareto_k']:.2f}"
-            if not checks["pareto_k"] <= MAX_PARETO_K:
-                notes.append(
-                    f"Pareto k is over {MAX_PARETO_K}: the hyperparameters' posterior is far from "
-                    "normal, so the evidence and the widening are rough. method='nuts' is exact."
-                )
         else:
             notes.append("These bands leave out the uncertainty of the hyperparameters.")
         title = f"{own.title}, by {METHOD_NAMES[self.method]}"

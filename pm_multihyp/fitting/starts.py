@@ -16,7 +16,12 @@ SpecMode = Mode[SpecDensity]
 
 # Per variable: a typical uncertainty, and how far one climb may go before the hints are stale.
 _UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
-_UNIT |= {"noise_power": 0.1, "correlation_log_ratio": 0.3, "correlation_reach": 0.2, "log_overdispersion": 0.1}
+_UNIT |= {
+    "noise_power": 0.1,
+    "correlation_log_ratio": 0.3,
+    "correlation_reach": 0.2,
+    "log_overdispersion": 0.1,
+}
 _REACH = {"log_scale": 0.7, "noise_log_scale": 0.7, "level": np.inf, "noise_level": np.inf}
 # Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
 _FLAT_REACH = 40.0

@@ -1,5 +1,6 @@
 """The search over a model's structure, which changes one part at a time while that pays."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +17,7 @@ from pm_multihyp.model.noise import UnevenNoise
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.wanted import Noise
 from pm_multihyp.progress import Report
-import os
+
 DEBUG = os.environ.get("DBG")
 
 # The log prior odds against each continuous part of the noise. Events have priors of their own.
@@ -47,9 +48,10 @@ class Search:
         Parts are weighed at the most probable order: at a poor one, noise could pay by covering for
         the curve. The order that is returned is the one that predicts best.
         """
-        for part in CONTINUOUS:
-            spec = self.parts.adding(spec, part) if getattr(self.noise, part) is True else spec
-        orders = self._each_order(with_suspects(spec, first_point(spec)) if self.noise.outliers else spec)
+        spec = self.parts.stated(spec, self.noise)
+        orders = self._each_order(
+            with_suspects(spec, first_point(spec)) if self.noise.outliers else spec
+        )
         best, tried = most_probable(orders), dict[str, Any]()
         for _ in range(_MOST_PASSES):
             before = best
@@ -89,29 +91,48 @@ class Search:
         for order in self.orders:
             self.report(description=f"Maximising the evidence at order {order}")
             is_known = known is not None and order == spec.spline.order
-            one = known if is_known else self._thorough(best_mode(spec.of_order(order), noise=noise))
+            one = (
+                known if is_known else self._thorough(best_mode(spec.of_order(order), noise=noise))
+            )
             if is_known or order <= max(2, self.orders[0]) or not one.runs_off:
                 found.append(one)
-        if DEBUG: print("order", [(*parts.outline(r.spec), round(r.log_evidence,1), round(r.merit,1)) for r in found])
+        if DEBUG:
+            print(
+                "order",
+                [
+                    (*parts.outline(r.spec), round(r.log_evidence, 1), round(r.merit, 1))
+                    for r in found
+                ],
+            )
         return found
 
     def _toggled(self, best: Candidate, part: str) -> Candidate:
         """Add or drop a continuous part of the noise, if that is better."""
         fuller, plainers = best, []
         if not parts.has(best.spec, part):
-            fuller = self._settled(self._fitted(self.parts.adding(best.spec, part, best), best, part))
+            fuller = self._settled(
+                self._fitted(self.parts.adding(best.spec, part, best), best, part)
+            )
             if self._weigh(part, fuller, best) < 0:
                 return best
             plainers.append(best)
         # The gain may come only from a better optimum of α, which the plainer model can share.
         plainer = mode_from(self.parts.without(fuller.spec, part), fuller.point)
         plainers.append(self._consistent(plainer))
-        return fuller if self._weigh(part, fuller, most_probable(plainers)) > 0 else most_probable(plainers)
+        return (
+            fuller
+            if self._weigh(part, fuller, most_probable(plainers)) > 0
+            else most_probable(plainers)
+        )
 
     def _revised(self, best: Candidate, part: str) -> Candidate:
         """Revise the outliers or the jumps, or drop them all, if that is better."""
         for _ in range(_MOST_PASSES):
-            new = self._settled(best, outliers=True) if part == "outliers" else self._with_more_jumps(best)
+            new = (
+                self._settled(best, outliers=True)
+                if part == "outliers"
+                else self._with_more_jumps(best)
+            )
             if parts.outline(new.spec) == parts.outline(best.spec):
                 break
             if not parts.has(best.spec, part):
@@ -132,7 +153,13 @@ class Search:
         prediction alone is nearly as good for a curve that follows the noise. So the lesser counts.
         """
         gain = fuller.log_evidence - plainer.log_evidence
-        if DEBUG: print(part, parts.outline(fuller.spec), round(gain,1), round(fuller.held_out-plainer.held_out,1))
+        if DEBUG:
+            print(
+                part,
+                parts.outline(fuller.spec),
+                round(gain, 1),
+                round(fuller.held_out - plainer.held_out, 1),
+            )
         if gain > 0:
             gain = min(gain, fuller.held_out - plainer.held_out)
         self.log_odds[part] = gain - _PRICE * (part in CONTINUOUS)
@@ -146,7 +173,9 @@ class Search:
         if not (is_free and higher and best.passes_through):
             return None
         plainer = higher[0]
-        fuller = self._fitted(self.parts.adding(plainer.spec, "varying", plainer), plainer, "varying")
+        fuller = self._fitted(
+            self.parts.adding(plainer.spec, "varying", plainer), plainer, "varying"
+        )
         beats_all = fuller.merit > best_predictor(orders).merit + _PRICE
         if not (beats_all and self._weigh("varying", fuller, plainer) > 0):
             return None

@@ -82,8 +82,14 @@ class GaussianSurface:
         curve, by_mean = self._mixture(whitened), self._white_data[:, None] @ slopes
         return curve, by_mean[:, 0], -np.sum(whitened * slopes, axis=1) / curve.sds
 
-    def covariance(self, points: Floats, others: Floats, sums: Any = None) -> tuple[Floats, Floats]:
-        """Add the covariance within draws to that between them."""
+    def covariance(
+        self,
+        points: Floats,
+        others: Floats,
+        sums: Any = None,
+        measured: tuple[Any, Any] = (False, False),
+    ) -> tuple[Floats, Floats]:
+        """Add the covariance within draws to that between them. None of the noise is correlated."""
         here, there = self.curve(points), self.curve(others)
         total = (here.means - here.mean).T @ (there.means - there.mean)
         for k in range(len(self.rates)):

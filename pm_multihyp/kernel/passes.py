@@ -64,7 +64,16 @@ def specialise(name: str, *sizes: Any) -> Callable[..., Any]:
         log_evidence, by_end = _finish(arrays[3], end_squares, constant - cost / 2)
         by_alpha, by_rate, information = _by_cells(arrays, middle, nodes, signal_length(shape))
         by_values, by_log_sigma, by_loading = _by_data(arrays, weight, nodes)
-        return log_evidence, by_alpha, by_end, by_values, by_log_sigma, by_rate, by_loading, information
+        return (
+            log_evidence,
+            by_alpha,
+            by_end,
+            by_values,
+            by_log_sigma,
+            by_rate,
+            by_loading,
+            information,
+        )
 
     def moments(arrays: Arrays, anchor: int) -> Any:
         weight, tied, nodes = _merge_everywhere(arrays, anchor, shape)

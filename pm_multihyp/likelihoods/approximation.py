@@ -8,7 +8,6 @@ import numpy as np
 from pm_multihyp.arrays import Floats
 from pm_multihyp.kernel import Chain, Evidence
 from pm_multihyp.likelihoods.families import Family
-from pm_multihyp.likelihoods.replicates import HeldOut, log_predictive
 from pm_multihyp.quadrature import normal_nodes
 
 # Added to every weight, in units of 1/σ², so that a stand-in's value stays finite.
@@ -135,6 +134,13 @@ class Observed(NamedTuple):
         explained = (self.excess + noise * leverage) / (self.excess + noise)
         mean = mean + explained * (chain.value - mean)
         return mean + self.centre, np.sqrt(noise * explained)
+
+    def completed(self, signal: Floats, rng: np.random.Generator) -> Floats:
+        """Draw each f, given the centre plus a draw of the signal."""
+        noise = np.exp(2 * self.chain.log_sigma)
+        share = self.excess / (self.excess + noise)
+        mean = signal + share * (self.chain.value + self.centre - signal)
+        return np.asarray(rng.normal(mean, np.sqrt(share * noise)))
 
     def _mode(self) -> tuple[Floats, Floats]:
         """Return the most probable f and the prior's inputs, by Newton's method."""

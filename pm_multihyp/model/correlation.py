@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from scipy import linalg
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.model.algebra import Values, library_of, log_add
@@ -62,3 +63,12 @@ class Correlation:
         """Return the logs of the independent and the correlated part's sd, over the total."""
         log_total = log_add(0.0, 2 * cls.log_ratio(point)) / 2
         return -log_total, cls.log_ratio(point) - log_total
+
+
+def draw_drift(x: Floats, length: float, rng: np.random.Generator) -> Floats:
+    """Draw standard normals with the correlation exp(-distance / length), at x in any order."""
+    places, index = np.unique(x, return_inverse=True)
+    decay = np.diff(places, prepend=-np.inf) / length
+    inputs = np.sqrt(-np.expm1(-2 * decay)) * rng.standard_normal(len(places))
+    recursion = np.array([np.ones(len(places)), -np.exp(-np.roll(decay, -1))])
+    return np.asarray(linalg.solve_banded((1, 0), recursion, inputs)[index])

@@ -134,7 +134,9 @@ class InferredNoise(NoiseModel):
         return above_floor(self.pilot, log_size, floor)
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
-        floor = (self.floor**2 + self.correlation.floor**2) ** 0.5 if self.correlation else self.floor
+        floor = (
+            (self.floor**2 + self.correlation.floor**2) ** 0.5 if self.correlation else self.floor
+        )
         label("sigma", above_floor(self.pilot, self.log_size(point), floor), dims=self.dim)
         library = library_of(log_sigma := self._log_independent(point))
         inferred = log_sigma[node] if self.dim else log_sigma

@@ -60,23 +60,27 @@ def log_prior_odds(others: int, places: int) -> float:
 
 def of_outliers(spec: Spec, point: Values) -> Estimates:
     """Estimate each reading's error by leaving it out."""
-    chain = replace(spec, outliers=Events("outlier")).chain(point)
-    own, (_, _, mean, variance, _) = spec.outliers.spread(point, len(chain.node)), (
-        spec.chain(point).moments()
-    )
+    chain, usual = _chains(spec, point)
+    _, _, mean, variance, _ = chain.moments()
+    own, noise = spec.outliers.spread(point, len(chain.node)), np.exp(2 * usual.log_sigma)
     # Subtracting a huge variance can round away the rest.
-    variance = np.maximum(variance - own, np.exp(2 * chain.log_sigma))
-    return Estimates(chain.value - mean, variance, noise_of(chain))
+    return Estimates(chain.value - mean, np.maximum(variance - own, noise), noise_of(usual))
 
 
 def of_jumps(spec: Spec, point: Values) -> Estimates:
     """Estimate the step in each cell."""
-    chain = spec.chain(point)
+    chain, usual = _chains(spec, point)
     (score, information), own = chain.jump_scores(), spec.jumps.spread(point, len(chain.width))
-    plain = replace(spec, outliers=Events("outlier")).chain(point)
-    noise = np.interp(np.arange(len(own)) + 0.5, chain.node, noise_of(plain))
+    noise = np.interp(np.arange(len(own)) + 0.5, chain.node, noise_of(usual))
     information = np.maximum(information, 1e-30 / noise)
     return Estimates(score / information, np.maximum(1 / information - own, 1e-12 * own), noise)
+
+
+def _chains(spec: Spec, point: Values) -> tuple[Chain, Chain]:
+    """Return the spec's chain, and the same without the outliers' variances."""
+    signal = spec.signal(point)
+    usual = signal._replace(outliers=Events("outlier"), point={})
+    return spec.readings.for_kernel(signal), spec.readings.for_kernel(usual)
 
 
 def estimates_of(events: Events, spec: Spec, point: Values) -> Estimates:
@@ -119,7 +123,9 @@ def outlier_odds(spec: Spec, point: Values) -> tuple[Estimates, Floats]:
 def with_events(spec: Spec, events: Events, place: Integers, variance: Floats) -> Spec:
     """Return the spec with others of this kind of event, in order of place."""
     order = np.argsort(place)
-    changed: Any = {f"{events.name}s": replace(events, place=place[order], variance=variance[order])}
+    changed: Any = {
+        f"{events.name}s": replace(events, place=place[order], variance=variance[order])
+    }
     return replace(spec, **changed)
 
 

@@ -80,7 +80,9 @@ def without_outliers(x: Floats, y: Floats) -> Floats:
 
 def local_noise(x: Floats, y: Floats) -> Floats:
     """Return a robust local sd at each point."""
-    local = ndimage.median_filter(np.abs(_off_line(x, y)), _LOCAL, mode="reflect") / _NORMAL_QUARTILE
+    local = (
+        ndimage.median_filter(np.abs(_off_line(x, y)), _LOCAL, mode="reflect") / _NORMAL_QUARTILE
+    )
     return np.pad(local, 1, "edge")
 
 

@@ -11,18 +11,25 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.basis import MAX_SIZE, Basis, BSplines
 from pm_multihyp.data.intake import Abscissae, Observations, read_query
 from pm_multihyp.kernel.chain import NO_RATES
-from pm_multihyp.model.events import Events
-from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model import nodes as placing
 from pm_multihyp.model.correlation import Correlation
+from pm_multihyp.model.events import Events
 from pm_multihyp.model.field import Field, Hyperprior
-from pm_multihyp.model.noise import ConstantNoise, KnownNoise, NoiseModel, CountNoise, UnevenNoise, VaryingNoise
+from pm_multihyp.model.noise import (
+    ConstantNoise,
+    CountNoise,
+    KnownNoise,
+    NoiseModel,
+    UnevenNoise,
+    VaryingNoise,
+)
 from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, less_columns, without_outliers
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings, Readings
+from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Spline
 from pm_multihyp.model.terms import Columns, Context, PreparedTerm, Term
@@ -230,7 +237,13 @@ class Plan:
 
 
 def lay_spline(
-    prior: SplinePrior, along: Abscissae, x: Floats, pooled: Floats, centre: float, amplitude: float, breaks: Floats = NO_RATES
+    prior: SplinePrior,
+    along: Abscissae,
+    x: Floats,
+    pooled: Floats,
+    centre: float,
+    amplitude: float,
+    breaks: Floats = NO_RATES,
 ) -> Spline:
     """Return the spline of order 2 for data at the sorted x, which ``pooled`` stands for."""
     basis = prior.basis or BSplines(int(np.clip(len(x) - 1, 16, 1024)), degree=1)

@@ -37,7 +37,8 @@ class Slowness:
         weight = np.bincount(node, np.exp(-2 * log_inflation), len(nodes))
         size = max(9, round(period / np.median(width)))
         width, count, weight = (
-            ndimage.uniform_filter1d(own + 0.01 * np.mean(own), size) for own in (width, count, weight)
+            ndimage.uniform_filter1d(own + 0.01 * np.mean(own), size)
+            for own in (width, count, weight)
         )
         return cls(2 * np.pi / period, width / count, width / weight)
 
@@ -48,5 +49,9 @@ class Slowness:
         spectrum += self.spacing * noise.overdispersion(point)
         if noise.correlation:
             length = library.exp(noise.correlation.log_length(point))
-            spectrum += noise.correlated_sd(point) ** 2 * 2 * length / (1 + (self.frequency * length) ** 2)
-        return np.log(1 / _KEPT - 1) - library.log(spectrum) - 2 * order * library.log(self.frequency)
+            spectrum += (
+                noise.correlated_sd(point) ** 2 * 2 * length / (1 + (self.frequency * length) ** 2)
+            )
+        return (
+            np.log(1 / _KEPT - 1) - library.log(spectrum) - 2 * order * library.log(self.frequency)
+        )

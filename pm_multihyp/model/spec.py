@@ -133,4 +133,6 @@ class Spec:
         if not isinstance(readings := self.readings, FamilyReadings):
             return self
         signal = self.signal(point)
-        return replace(self, readings=readings.standing_in(signal, choose(readings.observed(signal))))
+        return replace(
+            self, readings=readings.standing_in(signal, choose(readings.observed(signal)))
+        )

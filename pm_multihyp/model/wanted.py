@@ -29,7 +29,7 @@ class Noise:
     >>> data = mh.datasets.load("sine")
     >>> noise = mh.Noise(correlated=True, outliers=False)
     >>> fit = mh.fit(data.x, data.y, noise=noise, method="evidence", progressbar=False)
-    >>> "correlation length" in fit.summary().table.index
+    >>> "correlation_length" in fit.summary().table.index
     True
     """
 
@@ -44,7 +44,9 @@ class Noise:
             if isinstance(value, bool | np.bool_):
                 vars(self)[own.name] = bool(value)
             elif not (isinstance(value, str) and value == "auto"):
-                raise ValueError(f"{own.name}={value!r} is not an option. Use 'auto', True or False.")
+                raise ValueError(
+                    f"{own.name}={value!r} is not an option. Use 'auto', True or False."
+                )
 
     @classmethod
     def independent(cls, varying: Switch = False) -> "Noise":

@@ -27,13 +27,17 @@ def predict(
     derivative: int,
     prob: float,
     pred_noise: bool,
+    given_neighbours: bool,
     simultaneous: bool,
     scale: str,
     sizes: dict[str, Any],
 ) -> pd.DataFrame:
     """See `Fit.predict`."""
     check_between("prob", prob, 0, 1)
-    link, posterior = _check_quantity(record, derivative, pred_noise, scale), record.posterior
+    link, posterior = (
+        _check_quantity(record, derivative, pred_noise, given_neighbours, scale),
+        record.posterior,
+    )
     if simultaneous and (pred_noise or (derivative and link is not IDENTITY)):
         raise ValueError(
             "simultaneous=True is for the curve, or a derivative with scale='link'. Drop it, or "
@@ -43,11 +47,12 @@ def predict(
 
     def summary(some: Places) -> Point:
         if pred_noise:
-            return predictive.of_observation(posterior, some).band(prob)
+            signal = predictive.of_signal(posterior, some.x, given_neighbours)
+            return predictive.of_observation(posterior, some, signal).band(prob)
         if link is IDENTITY:
             return posterior.mixture(some.x, derivative).band(prob)
         if derivative:
-            return band_of_draws(_draw(record, some, features.DRAWS, 1, False, link, 0), prob)
+            return band_of_draws(_draw_curve(record, some.x, features.DRAWS, 1, link, 0), prob)
         return predictive.of_curve(posterior, some.x).band(prob)
 
     band = predictive.summarise(posterior, places, summary)
@@ -67,15 +72,18 @@ def draw(
     draws: int,
     derivative: int,
     pred_noise: bool,
+    given_neighbours: bool,
     random_seed: Any,
     scale: str,
     sizes: dict[str, Any],
 ) -> Floats:
     """See `Fit.draw`."""
-    link = _check_quantity(record, derivative, pred_noise, scale)
+    link = _check_quantity(record, derivative, pred_noise, given_neighbours, scale)
     places = _places(record, x, sizes, pred_noise)[1]
     check_count("draws", draws, 1, MAX_DRAWN // max(len(places.x), 1))
-    return _draw(record, places, draws, derivative, pred_noise, link, random_seed)
+    if pred_noise:
+        return _draw_data(record, places, draws, given_neighbours, random_seed)
+    return _draw_curve(record, places.x, draws, derivative, link, random_seed)
 
 
 def local(record: Record, name: str, x: Any, prob: float) -> pd.DataFrame:
@@ -135,17 +143,30 @@ def _interval(record: Record, between: Any) -> tuple[float, float]:
     return ends[0], ends[1]
 
 
-def _draw(
-    record: Record, places: Places, count: int, derivative: int, noisy: bool, link: Link, seed: Any
+def _draw_curve(
+    record: Record, x: Floats, count: int, derivative: int, link: Link, seed: Any
+) -> Floats:
+    rng, result = generator_for(record.spec.readings.y, seed), np.empty((count, len(x)))
+    for row, (states, _) in zip(result, record.posterior.draws(x, count, rng), strict=True):
+        f = states[:, 0]
+        row[:] = link.slope(f) * states[:, derivative] if derivative else link.inverse(f)
+    return result
+
+
+def _draw_data(
+    record: Record, places: Places, count: int, given_neighbours: bool, seed: Any
 ) -> Floats:
     posterior, rng = record.posterior, generator_for(record.spec.readings.y, seed)
-    result = np.empty((count, len(places.x)))
-    for row, (states, point) in zip(result, posterior.draws(places.x, count, rng), strict=True):
-        f = states[:, 0]
-        if noisy:
-            row[:] = predictive.family_at(posterior, places, [point]).draw(f[None], rng)
-        else:
-            row[:] = link.slope(f) * states[:, derivative] if derivative else link.inverse(f)
+    result, drawn = (
+        np.empty((count, len(places.x))),
+        posterior.draws(places.x, count, rng, given_neighbours),
+    )
+    for row, (states, point) in zip(result, drawn, strict=True):
+        held = posterior.held_at(point)
+        f = states[:, 0] + predictive.fresh_noise(
+            posterior, places.x, held, rng, not given_neighbours
+        )
+        row[:] = predictive.family_at(posterior, places, [held]).draw(f[None], rng)
     return result
 
 
@@ -193,7 +214,9 @@ def _need_continuous(record: Record, what: str) -> None:
         raise ValueError(f"The grid prior has no {what}. Refit with grid=False.")
 
 
-def _check_quantity(record: Record, derivative: int, pred_noise: bool, scale: str) -> Link:
+def _check_quantity(
+    record: Record, derivative: int, pred_noise: bool, given_neighbours: bool, scale: str
+) -> Link:
     """Refuse what does not exist, and return the link to undo."""
     check_count("derivative", derivative, 0, ORDERS[-1] - 1)
     check_choice("scale", scale, ("data", "link"))
@@ -205,6 +228,8 @@ def _check_quantity(record: Record, derivative: int, pred_noise: bool, scale: st
             f"derivative={derivative} does not exist for a fit of order {order}. "
             f"Refit with order={derivative + 1} or more."
         )
+    if given_neighbours and not pred_noise:
+        raise ValueError("given_neighbours applies to new data. Drop it, or pass pred_noise=True.")
     if derivative and pred_noise:
         raise ValueError("Noise has no derivative. Drop pred_noise=True, or use derivative=0.")
     if link is not IDENTITY and pred_noise and scale == "link":

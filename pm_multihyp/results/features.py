@@ -44,7 +44,9 @@ def integral_draws(posterior: Posterior, low: float, high: float) -> Floats:
     if spec.link is not IDENTITY:
         grid = fine_grid(posterior, low, high)
         if_halved = np.append(np.column_stack([grid[:-1], midpoints(grid)[1:]]), grid[-1])
-        rates = (posterior.link.inverse(s[:, 0]) for s, _ in posterior.draws(if_halved, 2 * DRAWS, rng))
+        rates = (
+            posterior.link.inverse(s[:, 0]) for s, _ in posterior.draws(if_halved, 2 * DRAWS, rng)
+        )
         return np.array([np.diff(grid) @ (r[:-1:2] + 4 * r[1::2] + r[2::2]) / 6 for r in rates])
     p, nodes = spec.spline.order, spec.spline.nodes
     grid = np.union1d(nodes[(low < nodes) & (nodes < high)], [low, high])

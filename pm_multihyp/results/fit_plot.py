@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from pm_multihyp.checks import check_between
 from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.results import drawing
+from pm_multihyp.results.events import list_jumps, outlier_rows
 from pm_multihyp.results.mixture import band_of_draws
 from pm_multihyp.results.predictive import of_curve
 from pm_multihyp.results.record import Record
@@ -36,6 +37,7 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
     )
     label += ", without the terms" * bool(record.spec.terms)
     drawing.draw_band(axes[0], x, of_curve(posterior, places).band(prob), colour, label)
+    _mark_events(axes[0], record)
     axes[0].legend(frameon=False)
     if ax is None:
         for panel, (name, values) in zip(axes[1:], locals_.items(), strict=False):
@@ -44,6 +46,18 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
         _draw_basis(axes[-1], record)
     drawing.label_x(axes[-1], observations.axis)
     return cast(Figure, axes[0].figure)
+
+
+def _mark_events(ax: Axes, record: Record) -> None:
+    """Ring the outliers, and rule a line at each jump."""
+    data, rows = record.observations, outlier_rows(record).index
+    if len(rows):
+        y = data.y[rows] / (1 if data.size is None else data.size[rows])
+        x = drawing.plottable(data.axis, data.x[rows])
+        ax.plot(x, y, "o", color="k", fillstyle="none", markeredgewidth=0.8, label="outlier")
+    places = data.axis.to_numbers(list_jumps(record)["x"])
+    for turn, at in enumerate(drawing.plottable(data.axis, places)):
+        ax.axvline(at, color="k", linestyle=":", linewidth=0.9, label="" if turn else "jump")
 
 
 def _draw_basis(ax: Axes, record: Record) -> None:

@@ -59,7 +59,9 @@ class Posterior:
         """The link from the curve to the data's scale, on average over any link-scale noise."""
         if self.spec.link is IDENTITY or not self.spec.has_shared_noise:
             return self.spec.link
-        variance = np.mean([self.spec.shared_sd_at_nodes(point)[0] ** 2 for point in self.components()])
+        variance = np.mean(
+            [self.spec.shared_sd_at_nodes(point)[0] ** 2 for point in self.components()]
+        )
         return averaged(self.spec.link, float(np.sqrt(variance)))
 
     @cached_property
@@ -86,7 +88,9 @@ class Posterior:
         moments = [self.moments(point, query, derivative) for point in self.components()]
         means, variances = np.stack(moments, axis=1)
         widening = self._widening(query, derivative)
-        return Mixture(means, np.sqrt(variances + widening), np.mean(np.atleast_2d(widening), axis=0))
+        return Mixture(
+            means, np.sqrt(variances + widening), np.mean(np.atleast_2d(widening), axis=0)
+        )
 
     def mean_at(self, point: Point, query: Query) -> Floats:
         """Return the curve's mean at the query's x given a draw, less a part that all share."""
@@ -131,7 +135,9 @@ class Posterior:
         sigma = np.hypot(np.exp(spec.log_sigma_at_nodes(point)), spec.shared_sd_at_nodes(point))
         return float(np.exp(np.log(sigma[spec.readings.node]).mean()))
 
-    def _along(self, at_nodes: Callable[[Point], Floats], x: Floats, points: list[Point] | None) -> Floats:
+    def _along(
+        self, at_nodes: Callable[[Point], Floats], x: Floats, points: list[Point] | None
+    ) -> Floats:
         """Interpolate between the nodes, and hold the end values beyond them."""
         nodes = self.spec.spline.nodes
         return np.array([np.interp(x, nodes, at_nodes(point)) for point in points or self.points])
@@ -222,7 +228,9 @@ class Linearised(PluggedIn):
     def _widening(self, query: Query, derivative: int) -> Floats:
         """Return the variance of the mean's change, for each mode or each component."""
         total, count = np.zeros((2, len(query.place))), np.zeros((2, 1))
-        for point, mode in zip(self.points, modes := [int(p.get("rival", 0)) for p in self.points], strict=True):
+        for point, mode in zip(
+            self.points, modes := [int(p.get("rival", 0)) for p in self.points], strict=True
+        ):
             total[mode] += self._change(point, query)[:, derivative] ** 2
             count[mode] += 1
         return np.asarray((total / np.maximum(count, 1))[0 if self.rival_mode is None else modes])

@@ -8,7 +8,9 @@ from numpy.polynomial import polynomial
 from scipy import special
 
 from pm_multihyp.arrays import Floats, Point
-from pm_multihyp.likelihoods.families import Family
+from pm_multihyp.likelihoods.families import Family, Gaussian
+from pm_multihyp.model.correlation import draw_drift
+from pm_multihyp.model.odds import LOG_CHANCES, SCALES
 from pm_multihyp.results.mixture import Mixture, Transformed
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.query import cell_of
@@ -43,29 +45,61 @@ class Places(NamedTuple):
 
 def of_curve(posterior: Posterior, x: Floats) -> Mixture | Transformed:
     """Return the posterior of the mean of y, for one unit of exposure or one trial."""
-    return posterior.mixture(x).through(posterior.spec.link)
+    return posterior.mixture(x).through(posterior.link)
 
 
 def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Family:
-    """Return the family of new observations, with one row a point and one column a place."""
+    """Return the family of new observations, with one row a point and one column a place.
+
+    It has only their independent noise.
+    """
     if posterior.spec.terms:
         raise ValueError(
             "New observations would need the terms at their x, which a fit cannot supply. So it "
             "has no pred_noise=True, cross-validation or next_inputs. Fit without terms for those."
         )
-    sigma = np.where(np.isnan(places.sigma), posterior.sigma(places.x, points), places.sigma)
+    sigma = np.where(
+        np.isnan(places.sigma), posterior.independent_sd(places.x, points), places.sigma
+    )
     scalars = {
         name: np.array([[p[name]] for p in points]) for name, at in points[0].items() if not at.ndim
     }
     return posterior.spec.readings.family_at(scalars, places.size, sigma)
 
 
-def of_observation(posterior: Posterior, places: Places, curve: Mixture | None = None) -> Mixture:
-    """Return the distribution of a new observation: exact if Gaussian, else as many draws.
+def of_signal(
+    posterior: Posterior, x: Floats, given_neighbours: bool = False, curve: Mixture | None = None
+) -> Mixture:
+    """Return the distribution of the curve plus the noise that is correlated or on the link scale.
 
-    ``curve`` is the posterior's mixture at the places, if that is already at hand.
+    That noise is fresh, unless the correlated part is to be taken ``given_neighbours``. ``curve``
+    is the posterior's mixture at the x, if that is already at hand.
     """
-    curve = posterior.mixture(places.x) if curve is None else curve
+    signal = posterior.mixture(x, measured=given_neighbours) if curve is None else curve
+    points = posterior.components()
+    if given_neighbours:
+        fresh = np.sqrt([[posterior.spec.noise.overdispersion(point)] for point in points])
+    else:
+        fresh = posterior.shared_sd(x, points) if posterior.spec.has_shared_noise else 0.0
+    return signal._replace(sds=np.hypot(signal.sds, fresh))
+
+
+def fresh_noise(
+    posterior: Posterior, x: Floats, point: Point, rng: np.random.Generator, correlated: bool = True
+) -> Any:
+    """Draw that noise at these x, with or without its ``correlated`` part."""
+    noise, drawn = posterior.spec.noise, 0.0
+    if variance := noise.overdispersion(point):
+        drawn = np.sqrt(variance) * rng.standard_normal(len(x))
+    if correlated and noise.correlation:
+        nodes = posterior.spec.spline.nodes
+        sd = np.interp(x, nodes, np.broadcast_to(noise.correlated_sd(point), len(nodes)))
+        drawn = drawn + sd * draw_drift(x, np.exp(noise.correlation.log_length(point)), rng)
+    return drawn
+
+
+def of_observation(posterior: Posterior, places: Places, curve: Mixture) -> Mixture:
+    """Return a new observation's distribution, given `of_signal`: exact if Gaussian, else draws."""
     family = family_at(posterior, places, posterior.components())
     if posterior.spec.readings.is_exact:
         return curve._replace(sds=np.hypot(curve.sds, family.sigma))
@@ -82,13 +116,32 @@ def of_observation(posterior: Posterior, places: Places, curve: Mixture | None =
 
 
 def log_predictive_density(posterior: Posterior, places: Places, y: Floats) -> Floats:
-    """Return the log density of new observations."""
-    if posterior.spec.readings.is_exact:
-        return of_observation(posterior, places).log_density(y)
-    curve, family = (
-        posterior.mixture(places.x),
-        family_at(posterior, places, posterior.components()),
+    """Return the log density of new observations, given their neighbours' noise.
+
+    They may be outliers, if the data had any.
+    """
+    curve = of_signal(posterior, places.x, given_neighbours=True)
+    family = family_at(posterior, places, posterior.components())
+    usual, spec = _log_density(curve, family, y), posterior.spec
+    if not (rate := np.count_nonzero(spec.outliers.variance) / len(spec.readings.rows)):
+        return usual
+    noise = (
+        1 / family.weight(y, family.guess(y))
+        + posterior.shared_sd(places.x, posterior.components()) ** 2
     )
+    wild = [
+        _log_density(curve._replace(sds=np.sqrt(curve.sds**2 + scale**2 * noise)), family, y)
+        + log_chance
+        for scale, log_chance in zip(SCALES, LOG_CHANCES, strict=True)
+    ]
+    return np.asarray(
+        np.logaddexp(np.log1p(-rate) + usual, np.log(rate) + special.logsumexp(wild, 0))
+    )
+
+
+def _log_density(curve: Mixture, family: Family, y: Floats) -> Floats:
+    if isinstance(family, Gaussian):
+        return curve._replace(sds=np.hypot(curve.sds, family.sigma)).log_density(y)
     # The likelihood may be too narrow for the curve's nodes, so nodes near y share the integral.
     weight = family.weight(y, guess := family.guess(y))
     variance = 1 / (weight + curve.sds**-2)

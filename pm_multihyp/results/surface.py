@@ -66,14 +66,21 @@ class Surface(Protocol):
     def slopes(self, point: Floats) -> tuple[Mixture, Floats, Floats]:
         """Return `curve` at a point, and the gradients of its means and sds, (component, input)."""
 
-    def covariance(self, points: Floats, others: Floats, sums: Any = None) -> tuple[Floats, Floats]:
+    def covariance(
+        self,
+        points: Floats,
+        others: Floats,
+        sums: Any = None,
+        measured: tuple[Any, Any] = (False, False),
+    ) -> tuple[Floats, Floats]:
         """Return the curve's covariance, (points, others), and its variance at the points.
 
+        Those of either that are ``measured`` have the correlated noise of a measurement added.
         Given a sparse matrix ``sums``, the covariance comes multiplied by it.
         """
 
     def noise_variance(self, points: Floats) -> Floats:
-        """Return that of one new measurement, on the link scale."""
+        """Return that of the independent noise in one new measurement, on the link scale."""
 
 
 def pieces_of(points: Floats) -> list[Floats]:
@@ -131,7 +138,8 @@ class SplineSurface:
         """Stand for what is not normal by evenly spaced quantiles: a rate, or Student-t noise."""
         posterior, link = self.record.posterior, self.record.spec.link
         if outcome is Outcome.CURVE:
-            return curve if link is IDENTITY else curve.atoms(link.inverse)
+            return curve if link is IDENTITY else curve.atoms(posterior.link.inverse)
+        curve = predictive.of_signal(posterior, points[:, 0], curve=curve)
         family = predictive.family_at(posterior, Places.at(points[:, 0]), posterior.components())
         rows, levels = strata(len(curve.means))
         tails = np.resize(family.tail, len(curve.means))[rows, None]
@@ -149,8 +157,9 @@ class SplineSurface:
         """Return what `predict` would."""
         posterior = self.record.posterior
         if noisy:
-            return predictive.of_observation(posterior, Places.at(points[:, 0]), curve).band(prob)
-        return curve.through(posterior.spec.link).band(prob)
+            signal = predictive.of_signal(posterior, points[:, 0], curve=curve)
+            return predictive.of_observation(posterior, Places.at(points[:, 0]), signal).band(prob)
+        return curve.through(posterior.link).band(prob)
 
     def slopes(self, point: Floats) -> tuple[Mixture, Floats, Floats]:
         """Take differences, since the posterior is exact at any x."""
@@ -159,10 +168,18 @@ class SplineSurface:
         by_mean, by_sd = (np.diff(own[:, 1:]) / (2 * step) for own in (curve.means, curve.sds))
         return curve.take([0]), by_mean, by_sd
 
-    def covariance(self, points: Floats, others: Floats, sums: Any = None) -> tuple[Floats, Floats]:
+    def covariance(
+        self,
+        points: Floats,
+        others: Floats,
+        sums: Any = None,
+        measured: tuple[Any, Any] = (False, False),
+    ) -> tuple[Floats, Floats]:
         """Take one linear-time solve a column."""
         sums = sparse.csc_array(sparse.eye_array(len(others)) if sums is None else sums)
-        return correlation.covariance(self.record.posterior, points[:, 0], others[:, 0], sums)
+        return correlation.covariance(
+            self.record.posterior, points[:, 0], others[:, 0], sums, measured
+        )
 
     def noise_variance(self, points: Floats) -> Floats:
         """Return the inverse of the information in a measurement of the data's usual size."""
@@ -173,4 +190,5 @@ class SplineSurface:
         if posterior.spec.link is not IDENTITY:
             f = posterior.mixture(places.x).mean
         expected = places.size * posterior.spec.link.inverse(f)
-        return np.ravel(1 / np.maximum(family.weight(expected, f), 1e-100))
+        own = np.ravel(1 / np.maximum(family.weight(expected, f), 1e-100))
+        return np.asarray(own + posterior.spec.noise.overdispersion(posterior.typical))

@@ -1,16 +1,14 @@
 """A fitted curve as a DataTree for ArviZ."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import xarray as xr
 
-from pm_multihyp.arrays import Floats, Integers, Point
+from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.data.intake import Observations
 from pm_multihyp.inference.estimate import shape_of
-from pm_multihyp.likelihoods.replicates import HeldOut, Replicates, replicate
-from pm_multihyp.model.noise import InferredNoise
 from pm_multihyp.model.options import DEFAULT_DRAWS
+from pm_multihyp.results.findings import derived
+from pm_multihyp.results.pointwise import places_in, replicates
 from pm_multihyp.results.posterior import Linearised, PluggedIn, Posterior, SampledCurves
 from pm_multihyp.results.query import Query
 from pm_multihyp.results.record import Record
@@ -27,8 +25,13 @@ def draw_curves(observations: Observations, posterior: Posterior, seed: int) -> 
     Where that would pass `MAX_POINTWISE`, it is drawn at fewer of the data's x.
     """
     rng, rows = np.random.default_rng(seed), _shown_rows(observations, posterior)
-    if isinstance(posterior, SampledCurves):
-        return posterior.samples["latent"][..., _places_in(posterior.spec.readings.rows, rows)]
+    spec = posterior.spec
+    if (
+        isinstance(posterior, SampledCurves)
+        and spec.outliers.is_empty
+        and not spec.has_shared_noise
+    ):
+        return posterior.samples["latent"][..., places_in(posterior.spec.readings.rows, rows)]
     query = Query(posterior.spec, observations.x[rows])
     curves = [posterior.draw(point, query, rng)[0][:, 0] for point in posterior.some()]
     return np.reshape(curves, (*shape_of(posterior.samples), -1))
@@ -56,7 +59,7 @@ def build_trace(record: Record) -> xr.DataTree:
     hyperparameters["curve"] = xr.DataArray(curves, coords | where, [*coords, *where])
 
     each = coords | {"draw": coords["draw"][::stride], "point": rows}
-    pointwise = _pointwise(observations, posterior, curves, stride, record.seed)
+    pointwise = replicates(observations, posterior, curves, stride, record.seed)
     from_curve, from_glimpse, log_likelihoods = (
         xr.Dataset({"y": (list(each), np.reshape(values, (chains, -1, len(rows))))}, each)
         for values in zip(*pointwise, strict=True)
@@ -74,16 +77,12 @@ def build_trace(record: Record) -> xr.DataTree:
 
 
 def _hyperparameters(posterior: Posterior) -> xr.Dataset:
-    """Return their draws, and those of the noise's geometric mean if it is inferred."""
-    dims = {
-        f"{field.prefix}{name}": [field.dim]
-        for field in posterior.spec.fields
-        for name in ("u", "local")
-    }
+    """Return their draws, those of the events, and what follows from them for the noise."""
+    spec = posterior.spec
+    dims = {f"{own.prefix}{name}": [own.dim] for own in spec.fields for name in ("u", "local")}
+    dims |= {key: [own.name] for own in (spec.jumps, spec.outliers) for key in own.keys}
     samples = {name: own for name, own in posterior.samples.items() if name != "latent"}
-    if isinstance(posterior.spec.noise, InferredNoise):
-        sigma = [posterior.mean_sigma(point) for point in posterior.some()]
-        samples["sigma"] = np.reshape(sigma, shape_of(samples))
+    samples |= derived(posterior)
     return xr.Dataset(
         {name: (["chain", "draw", *dims.get(name, [])], own) for name, own in samples.items()}
     )
@@ -98,53 +97,8 @@ def _constant_data(observations: Observations) -> xr.Dataset:
     return xr.Dataset({"x": ("point", observations.x[rows], about)}, {"point": rows})
 
 
-def _pointwise(
-    observations: Observations, posterior: Posterior, curves: Floats, stride: int, seed: int
-) -> Iterator[Replicates]:
-    """Yield new data and each observation's log likelihood, for every so many draws."""
-    spec, rows, rng = posterior.spec, observations.rows, np.random.default_rng([seed, 1])
-    x, y, unsorted = (
-        observations.x[rows],
-        observations.y[rows],
-        _places_in(spec.readings.rows, rows),
-    )
-    query, size = Query(spec, x), 1.0 if observations.size is None else observations.size[rows]
-
-    def sigma_at(point: Point) -> Floats:
-        if not spec.readings.is_pooled:
-            return np.exp(spec.noise.log_sigma(point, spec.readings.node))[unsorted]
-        known = observations.sigma
-        return posterior.sigma(x, [point])[0] if known is None else known[rows]
-
-    def held_out(point: Point) -> HeldOut:
-        if not spec.readings.is_pooled:
-            in_order = HeldOut.of(spec.chain(point), spec.spline.centre)
-            return HeldOut._make(field[unsorted] for field in in_order)
-        (mean, variance), noise = posterior.moments(point, query, 0), sigma_at(point) ** 2
-        unexplained = np.maximum(1 - variance / noise, 1e-12)
-        return HeldOut(y, noise, y - (y - mean) / unexplained, noise / unexplained)
-
-    def signal_of(point: Point, index: tuple[int, ...]) -> Floats:
-        if curves.shape[2] == len(rows) and not spec.terms:
-            return curves[index]
-        states, signal = posterior.draw(point, query, rng)
-        return states[:, 0] if spec.readings.is_pooled else signal[unsorted]
-
-    at_mode = held_out(posterior.mode) if isinstance(posterior, PluggedIn) else None
-    for index, point in zip(np.ndindex(curves.shape[:2]), posterior.some(), strict=True):
-        if index[1] % stride == 0:
-            family = spec.readings.family_at(point, size, sigma_at(point))
-            yield replicate(family, y, signal_of(point, index), at_mode or held_out(point), rng)
-
-
 def _shown_rows(observations: Observations, posterior: Posterior) -> Integers:
     rows, (chains, draws) = posterior.spec.readings.rows, shape_of(posterior.samples)
     if chains * draws * len(rows) <= MAX_POINTWISE or len(rows) <= _CURVE_POINTS:
         return observations.rows
     return rows[np.linspace(0, len(rows) - 1, _CURVE_POINTS).astype(int)]
-
-
-def _places_in(rows: Integers, wanted: Integers) -> Integers:
-    places = np.zeros(rows.max() + 1, int)
-    places[rows] = np.arange(len(rows))
-    return places[wanted]

@@ -14,14 +14,12 @@ from pm_multihyp.checks import check_between, check_choice, check_count
 from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.fitting.fit import fit_quietly
 from pm_multihyp.inference.estimate import METHOD_NAMES
-from pm_multihyp.likelihoods.families import FAMILIES
-from pm_multihyp.likelihoods.links import Link
 from pm_multihyp.model.options import METHODS
 from pm_multihyp.results import drawing
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
 from pm_multihyp.studies.scores import read_truth, score
-from pm_multihyp.studies.simulate import Replicate, from_prior, from_truth
+from pm_multihyp.studies.simulate import Flaws, Replicate, from_prior, from_truth
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,6 +84,10 @@ def calibrate(
     sigma: Any = None,
     *,
     tail: float | None = None,
+    correlation_length: Any = None,
+    correlated_share: float = 1.0,
+    outlier_rate: float = 0.0,
+    link_sigma: float = 0.0,
     methods: Sequence[str] | Mapping[str, Mapping[str, Any]] | None = None,
     replicates: int = 20,
     prob: float = 0.95,
@@ -110,6 +112,13 @@ def calibrate(
     tail
         With a truth, the degrees of freedom of Student-t data or the concentration of negative
         binomial data.
+    correlation_length, correlated_share
+        With a truth, this share of the noise's variance has the correlation exp(-distance / length).
+    outlier_rate
+        With a truth, the chance that a point has a further normal error, of 20 times the noise's
+        sd, or of 2.5 on the link scale for counts.
+    link_sigma
+        With a truth, the sd of normal noise on the link scale of counts. The truth stays their mean.
     methods
         Names of methods, or a dict from label to the options of `fit` that differ. The default
         is all three methods, or the one that ``method=`` names.
@@ -147,15 +156,18 @@ def calibrate(
     x, rng = observations.given_x, np.random.default_rng(random_seed)
     # These have lost the rows with no x, as x has.
     options |= {name: observations.size for name, size in sizes.items() if size is not None}
+    flaws = Flaws(correlation_length, correlated_share, outlier_rate, link_sigma)
     if truth is None:
+        if flaws != Flaws():
+            raise ValueError("truth=None draws the noise from the prior too. State it with noise=.")
         data = from_prior(observations, family, options, replicates, rng)
         options |= {"sigma": observations.sigma}
     else:
-        data = from_truth(observations, read_truth(truth, x), family, tail, replicates, rng)
+        data = from_truth(observations, read_truth(truth, x), family, tail, flaws, replicates, rng)
 
     seeds = rng.integers(2**63, size=replicates)
     tasks = [
-        (x, replicate, FAMILIES[family].link, prob, {"random_seed": seed, **options, **own})
+        (x, replicate, prob, {"random_seed": seed, **options, **own})
         for own in methods.values()
         for replicate, seed in zip(data, seeds, strict=True)
     ]
@@ -171,17 +183,12 @@ def calibrate(
     return Calibration(title, {}, table, [], results, observations, kinds, prob)
 
 
-def _assess(
-    x: Any, replicate: Replicate, drawn_by: Link, prob: float, options: dict[str, Any]
-) -> xr.Dataset:
+def _assess(x: Any, replicate: Replicate, prob: float, options: dict[str, Any]) -> xr.Dataset:
     result = fit_quietly(x, replicate.y, **options)
     posterior = result._record.posterior
-    mixture, link = posterior.mixture(result._record.observations.x), posterior.spec.link
-    truth = drawn_by.inverse(replicate.curve)
-    pointwise = score(mixture.through(link).band(prob), truth, prob)
-    pointwise["rank"] = mixture.cdf(
-        replicate.curve if link.name == drawn_by.name else link.apply(truth)
-    )
+    mixture, link = posterior.mixture(result._record.observations.x), posterior.link
+    pointwise = score(mixture.through(link).band(prob), replicate.truth, prob)
+    pointwise["rank"] = mixture.cdf(link.apply(replicate.truth))
     overall = {
         "converged": result.converged,
         "seconds": result._record.estimate.seconds,

@@ -98,7 +98,8 @@ def compare(
         The probability in each band.
     cv
         A number of folds. Each method is refitted without each fold, and scored by the mean log
-        density of the points it did not see. Folds take every ``cv``-th point along x.
+        density of the points it did not see, given their neighbours' noise. Folds take every
+        ``cv``-th point along x.
     random_seed, progressbar
         For those refits.
 
@@ -201,6 +202,9 @@ def _notes(fits: Mapping[str, Fit]) -> list[str]:
         "family": lambda spec: spec.readings.family,
         "order": lambda spec: spec.spline.order,
         "noise": lambda spec: spec.noise.name,
+        "correlation": lambda spec: "correlated" if spec.noise.correlation else "independent",
+        "jumps": lambda spec: np.count_nonzero(spec.jumps.variance),
+        "outliers": lambda spec: np.count_nonzero(spec.outliers.variance),
         "basis": lambda spec: _describe_basis(spec.spline.stiffness.psi),
         "hyperprior": lambda spec: spec.spline.stiffness.hyperprior,
         "boundary": lambda spec: spec.spline.boundary,
