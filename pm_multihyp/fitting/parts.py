@@ -76,7 +76,7 @@ def starts(spec: Spec, like: Candidate, new_part: str) -> tuple[Point, Point]:
     """Return a similar model's point, and the noise for a climb that begins with a stiff curve."""
     near, noise = like.point, like.noise_point
     if new_part == "varying":
-        near = {"noise_power": np.array(0.4), "noise_log_base": np.array(-4.0)} | near
+        near = {"noise_power": np.array(0.4)} | near
         noise |= _local_noise(spec, like)
     elif new_part == "correlated":
         noise |= {"correlation_log_ratio": np.array(1.5), "correlation_reach": np.array(0.0)}

@@ -22,6 +22,7 @@ DEBUG = os.environ.get("DBG")
 
 # The log prior odds against each continuous part of the noise. Events have priors of their own.
 _PRICE = 3.0
+_DEAREST_PEAK = 12.0
 _MOST_PASSES, _MOST_REFITS = 3, 4
 
 
@@ -161,7 +162,7 @@ class Search:
                 round(fuller.held_out - plainer.held_out, 1),
             )
         if gain > 0:
-            gain = min(gain, fuller.held_out - plainer.held_out)
+            gain = np.clip(fuller.held_out - plainer.held_out, gain - _DEAREST_PEAK, gain)
         self.log_odds[part] = gain - _PRICE * (part in CONTINUOUS)
         return self.log_odds[part]
 
@@ -222,12 +223,12 @@ class Search:
     def _consistent(self, mode: SpecMode) -> Candidate:
         """Give the noise its own curve's height, so that it cannot keep a peak which that lost."""
         one = Candidate(mode)
-        for _ in range(_MOST_REFITS):
-            if not isinstance(old := one.spec.noise, UnevenNoise):
-                break
-            spec = self.parts.adding(one.spec, "varying", one)
+        if not isinstance(one.spec.noise, UnevenNoise):
+            return one
+        for _ in range(_MOST_REFITS + 2):
+            old, spec = one.spec.noise, self.parts.adding(one.spec, "varying", one)
             change = spec.noise.log_size(one.point) - old.log_size(one.point)
-            if old.height.any() and np.abs(change).max() < 0.1:
-                break
+            if old.height.any() and np.sqrt(np.mean(change**2)) < 0.05:
+                return one
             one = Candidate(mode_from(spec, one.point))
-        return one
+        return Candidate(mode_from(self.parts.adding(one.spec, "varying"), one.point))

@@ -197,7 +197,8 @@ class VaryingNoise(InferredNoise):
 class UnevenNoise(VaryingNoise):
     """σ as a sum that may change abruptly, times a power of the curve's height above a base.
 
-    ``height`` holds a fitted curve at each node, scaled to run from 0 to 1.
+    ``height`` holds a fitted curve at each node, less its lowest value, in units of the pilot. The
+    base is at least one such unit, so that the noise cannot follow the curve's slightest wiggles.
     """
 
     height: Floats
@@ -206,18 +207,18 @@ class UnevenNoise(VaryingNoise):
         return super().start() | {
             "noise_local": np.zeros(self.variation.psi.shape[1]),
             "noise_power": np.zeros(()),
-            "noise_log_base": np.array(-1.5),
+            "noise_log_base": np.ones(()),
         }
 
     def log_size(self, point: Values) -> Any:
         library = library_of(log_base := point["noise_log_base"])
-        log_height = library.log(self.height + library.exp(log_base))
+        log_height = library.log(self.height + 1 + library.exp(log_base))
         return super().log_size(point) + point["noise_power"] * (log_height - log_height.mean())
 
     def _declare_size(self, level: Any) -> None:
         self.variation.declare_wander(level, (-1.0, 1.0), (-0.5, 1.0), abrupt=True)
         pm.Normal("noise_power", 0, 0.6)
-        pm.Normal("noise_log_base", -1.5, 2.0)
+        pm.Normal("noise_log_base", 1.0, 2.0)
 
 
 def above_floor(pilot: Any, log_ratio: Any, floor: Any) -> Any:

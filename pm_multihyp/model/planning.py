@@ -89,7 +89,7 @@ class Plan:
         parts = old.log_fixed, self.pilot.sigma, self.pilot.floor, Field("noise_", psi)
         if curve is None:
             return replace(spec, noise=VaryingNoise(*parts, correlation=old.correlation))
-        height = (curve - curve.min()) / (np.ptp(curve) or 1.0)
+        height = (curve - curve.min()) / self.pilot.sigma
         return replace(spec, noise=UnevenNoise(*parts, height, correlation=old.correlation))
 
     def with_constant_noise(self, spec: Spec) -> Spec:
