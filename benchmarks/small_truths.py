@@ -16,38 +16,52 @@ import pm_multihyp as mh
 
 
 def normal(curve, count, sd):
-    x = np.linspace(0, 1, count)
-    return x, curve(x), "gaussian", lambda rng: rng.normal(curve(x), sd)
+    def make(rng):
+        x = np.linspace(0, 1, count)
+        return x, curve(x), rng.normal(curve(x), sd), "gaussian"
+
+    return make
 
 
-def binary(count):
-    x = np.linspace(0, 1, count)
+def binary(rng):
+    x = np.linspace(0, 1, 200)
     chance = special.expit(1.5 * np.sin(5 * x))
-    return x, chance, "bernoulli", lambda rng: rng.binomial(1, chance)
+    return x, chance, rng.binomial(1, chance), "bernoulli"
 
 
-def rare(count):
-    x = np.linspace(0, 1, count)
+def rare(rng):
+    x = np.linspace(0, 1, 200)
     rate = 0.3 * np.exp(np.sin(5 * x))
-    return x, rate, "poisson", lambda rng: rng.poisson(rate)
+    return x, rate, rng.poisson(rate), "poisson"
 
 
-JUMP_AT = 0.4321
+def jump_at(rng):
+    """The first number that a replicate draws."""
+    return rng.uniform(0.2, 0.8)
+
+
+def jumping(sds):
+    def make(rng):
+        at = jump_at(rng)
+        return normal(lambda x: np.sin(4 * x) + 0.3 * sds * (x > at), 200, 0.3)(rng)
+
+    return make
+
+
 CASES = {
     "line": normal(lambda x: 2 * x, 100, 0.5),
     "gentle_15": normal(lambda x: np.sin(4 * x), 15, 0.3),
     "gentle_64": normal(lambda x: np.sin(4 * x), 64, 0.3),
     "wave_300": normal(lambda x: np.sin(9 * x), 300, 0.3),
-    "binary": binary(200),
-    "rare": rare(200),
-    "jump_3": normal(lambda x: np.sin(4 * x) + 0.9 * (x > JUMP_AT), 200, 0.3),
-    "jump_6": normal(lambda x: np.sin(4 * x) + 1.8 * (x > JUMP_AT), 200, 0.3),
+    "binary": binary,
+    "rare": rare,
+    "jump_3": jumping(3),
+    "jump_6": jumping(6),
 }
 
 
 def score(case, seed, method):
-    x, truth, family, draw = CASES[case]
-    y = draw(np.random.default_rng([seed, *case.encode()]))
+    x, truth, y, family = CASES[case](np.random.default_rng([seed, *case.encode()]))
     with warnings.catch_warnings(action="ignore", category=mh.ConvergenceWarning):
         fit = mh.fit(x, y, family=family, method=method, random_seed=seed, progressbar=False)
     band, jumps = fit.predict(), fit.jumps
@@ -58,8 +72,9 @@ def score(case, seed, method):
     found["correlated"] = "correlation_length" in fit.summary().table.index
     found["varying"] = fit.noise_model == "varying"
     if case.startswith("jump"):
-        found["beside"] = inside[np.argsort(np.abs(x - JUMP_AT))[:4]].mean()
-        held = (jumps["lower"] <= JUMP_AT) & (jumps["upper"] >= JUMP_AT)
+        at = jump_at(np.random.default_rng([seed, *case.encode()]))
+        found["beside"] = inside[np.argsort(np.abs(x - at))[:4]].mean()
+        held = (jumps["lower"] <= at) & (jumps["upper"] >= at)
         found["place"] = held.any() if len(jumps) else np.nan
     return found
 

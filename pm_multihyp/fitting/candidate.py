@@ -10,11 +10,15 @@ from pm_multihyp.fitting.events import log_weight
 from pm_multihyp.fitting.starts import SpecMode
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.spec import Spec
+from pm_multihyp.results.posterior import PluggedIn
 
 # The evidence favours orders too low to predict well, so it only settles lopsided cases.
 _EVIDENCE_WEIGHT = 0.1
 # Leave-one-out scores are noisy by a nat or two, and wrongly taking order 1 costs most.
 _HANDICAP = {1: 3.0, 2: 0.5}
+# A higher order with under so many parameters beside its polynomial has collapsed onto that. Its
+# band then ignores all bias, so it gives up so many nats.
+_COLLAPSED, _COLLAPSE_HANDICAP = 2.0, 3.0
 _WIDEST_SD = 10.0
 _PROBES = 48
 
@@ -50,7 +54,10 @@ class Candidate:
         """The score that chooses the order."""
         # Under flat ends the evidence cannot be compared across orders.
         weight = 0.0 if self.spec.spline.boundary == "flat" else _EVIDENCE_WEIGHT
-        handicap = _HANDICAP.get(self.spec.spline.order, 0.0)
+        handicap = _HANDICAP.get(order := self.spec.spline.order, 0.0)
+        if order > 2 and self.spec.spline.continuous:
+            beside = PluggedIn.at(self.spec, self.point).effective_parameters - order
+            handicap += _COLLAPSE_HANDICAP * (beside - len(self.spec.jumps.place) < _COLLAPSED)
         return self.held_out + weight * self.mode.normal.log_integral - handicap
 
     @property
@@ -77,6 +84,8 @@ class Candidate:
     @cached_property
     def log_evidence(self) -> float:
         """That of the model, times the prior odds of its events."""
+        if not np.isfinite(self.mode.height):
+            return -np.inf
         spec = self.spec
         events = sum(log_weight(own, spec, self.point) for own in (spec.jumps, spec.outliers))
         return self.mode.normal.log_integral + events

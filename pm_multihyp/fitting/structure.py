@@ -161,9 +161,12 @@ class Search:
                 round(gain, 1),
                 round(fuller.held_out - plainer.held_out, 1),
             )
+        # The evidence has paid for events already, where prediction would hardly miss them.
+        price, allowance = (_PRICE, 0.0) if part in CONTINUOUS else (0.0, _PRICE)
         if gain > 0:
-            gain = np.clip(fuller.held_out - plainer.held_out, gain - _DEAREST_PEAK, gain)
-        self.log_odds[part] = gain - _PRICE * (part in CONTINUOUS)
+            predictive = fuller.held_out - plainer.held_out + allowance
+            gain = float(np.clip(predictive, gain - _DEAREST_PEAK, gain))
+        self.log_odds[part] = gain - price
         return self.log_odds[part]
 
     def _with_unseen_noise(self, orders: list[Candidate]) -> Candidate | None:

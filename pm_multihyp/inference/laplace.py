@@ -27,7 +27,9 @@ class Normal(NamedTuple):
     def at_mode(cls, density: Density, coupled: Any) -> "Normal":
         """Match the density among the masked entries, or all, at its start: a mode."""
         mode = density.start
-        eigenvalues, axes = np.linalg.eigh(curvature(density, mode, coupled))
+        # A climb that failed can end where the density is not finite nearby.
+        bends = np.nan_to_num(curvature(density, mode, coupled), nan=0, posinf=0, neginf=0)
+        eigenvalues, axes = np.linalg.eigh(bends)
         sds = np.maximum(np.abs(eigenvalues), _LEAST_CURVATURE) ** -0.5
         log_integral = density(mode)[0] + np.log(sds).sum() + len(mode) * np.log(2 * np.pi) / 2
         return cls(

@@ -103,14 +103,18 @@ def _settle(density: Kind, guide: Guide) -> Mode[Kind]:
         "tolerance": _ROUND_TOLERANCE if wandering else guide.tolerance,
         "steps": _ROUND_STEPS if wandering else 2000,
     }
-    point = density.point_at(density.start)
+    mode = Mode(density, density.point_at(density.start), -np.inf, False, coupled)
     for turn in range(_MAX_ROUNDS if wandering else 1):
         if density.adapts:
             # The alternation can cycle, so late rounds average the coordinates.
-            density = density.adapted_to_point(point, 1 / max(1, turn - _UNDAMPED_ROUNDS))
+            density = density.adapted_to_point(mode.point, 1 / max(1, turn - _UNDAMPED_ROUNDS))
         summit = climb(density, density.start, **options)
-        point = density.point_at(summit.position)
-        moved = np.abs(summit.position - density.start)[coupled].max(initial=0)
-        if converged := bool(summit.converged and (not wandering or moved < _SETTLED)):
+        if not np.isfinite(summit.value):
             break
-    return Mode(density.starting_at(summit.position), point, summit.value, converged, coupled)
+        moved = np.abs(summit.position - density.start)[coupled].max(initial=0)
+        converged = bool(summit.converged and (not wandering or moved < _SETTLED))
+        point = density.point_at(summit.position)
+        mode = Mode(density.starting_at(summit.position), point, summit.value, converged, coupled)
+        if converged:
+            break
+    return mode

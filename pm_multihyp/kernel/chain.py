@@ -181,6 +181,18 @@ class Chain(NamedTuple):
             columns=np.pad(self.columns, ((0, len(node)), (0, 0))),
         )
 
+    def scaled(self, factor: float) -> "Chain":
+        """Return the chain with every sd multiplied by this, which leaves the means as they are."""
+        log_factor = np.log(factor)
+        return self._replace(
+            log_alpha=self.log_alpha - 2 * log_factor,
+            end_log_weight=self.end_log_weight - 2 * log_factor,
+            log_sigma=self.log_sigma + log_factor,
+            loading=self.loading * factor,
+            jump=self.jump * factor**2,
+            columns=self.columns * factor,
+        )
+
     def without_columns(self) -> "Chain":
         """Return the chain that is left once any columns' coefficients are put at their mean."""
         return self.given(self.coefficients().mean) if self.columns.size else self

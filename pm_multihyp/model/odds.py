@@ -20,7 +20,7 @@ from pm_multihyp.model.spec import Spec
 SCALES = 3.0 ** np.arange(1, 17)
 LOG_CHANCES = special.log_softmax(-np.log(SCALES) / 2)
 # The shape of the gamma prior on the events' rate. It makes the first dear, and later ones cheap.
-_RATE_SHAPE = 0.05
+_RATE_SHAPE = 0.15
 
 
 class Estimates(NamedTuple):

@@ -11,6 +11,7 @@ from pm_multihyp.arrays import SMALL_STEP, Floats, Point
 from pm_multihyp.inference.estimate import Estimate, median_of, thinned_points
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.links import IDENTITY, Link, averaged
+from pm_multihyp.model.noise import InferredNoise
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.mixture import Mixture
@@ -197,7 +198,7 @@ class PluggedIn(Posterior):
 
 @dataclass(frozen=True)
 class Linearised(PluggedIn):
-    """Laplace's method: the curve keeps the mode's covariance, and its mean is linear in a draw.
+    """Laplace's method: the curve keeps the mode's correlations, and its mean is linear in a draw.
 
     Draws may have their own events, and some may be about a ``rival_mode``.
     """
@@ -234,6 +235,18 @@ class Linearised(PluggedIn):
             total[mode] += self._change(point, query)[:, derivative] ** 2
             count[mode] += 1
         return np.asarray((total / np.maximum(count, 1))[0 if self.rival_mode is None else modes])
+
+    @cached_property
+    def _inflation(self) -> float:
+        """The factor by which an unknown σ widens every sd, as in Student's t."""
+        if not isinstance(self.spec.noise, InferredNoise):
+            return 1.0
+        spent = PluggedIn.at(self.spec, self.mode).effective_parameters
+        freedom = max(len(self.spec.readings.rows) - spent, 4)
+        return float(np.sqrt(freedom / (freedom - 2)))
+
+    def _chain(self, point: Point, query: Query) -> Chain:
+        return super()._chain(point, query).scaled(self._inflation)
 
     def _mode_of(self, point: Point) -> Point:
         return self.rival_mode if self.rival_mode and point["rival"] else self.mode
