@@ -52,6 +52,7 @@ def migrate(contents: Any, arrays: Any, trace: xr.DataTree) -> tuple[Any, xr.Dat
             "mode": posterior["mode"],
             "stats": stats,
             "rival_mode": None,
+            "inflation": 1.0,
         },
         "doubt": None,
         "outlier_labels": [{"name": None, "labels": {"list": []}}],

@@ -63,6 +63,7 @@ ESTIMATE = record(
     faults="faults",
     seconds="seconds",
     rival_mode="rival_mode",
+    inflation="inflation",
 )
 
 _FIELD = record(Field, prefix="prefix", psi=("psi", SPARSE), hyperprior="hyperprior")

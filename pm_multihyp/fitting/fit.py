@@ -27,7 +27,7 @@ from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.terms import Term
 from pm_multihyp.model.wanted import Noise
 from pm_multihyp.progress import Report
-from pm_multihyp.results.posterior import sampled
+from pm_multihyp.results.posterior import PluggedIn, sampled
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.trace import draw_curves
 from pm_multihyp.seeds import generator_for, separate_seeds
@@ -166,7 +166,9 @@ def fit_observations(
                 return mode.density.spec, plug_in(mode)
             # The draws do not depend on the data, so a change of units leaves the bands alone.
             fixed = np.random.default_rng(seed)
-            return mode.density.spec, approximate(mode, options.sampling.draws, fixed, rng)
+            estimate = approximate(mode, options.sampling.draws, fixed, rng)
+            inflation = PluggedIn.at(mode.density.spec, mode.point).inflation_by_sigma
+            return mode.density.spec, replace(estimate, inflation=inflation)
 
         mode, doubt, rival = choose(plan, spec, options, report)
         spec, estimate = infer(mode)

@@ -28,6 +28,8 @@ class Estimate:
         For Laplace's approximation, the point that the draws are normal about.
     rival_mode
         The same for the draws whose ``rival`` is one, if a second reading is mixed in.
+    inflation
+        For Laplace's approximation, a factor on the sds of whatever was integrated out.
     seconds
         How long the fit took, without compiling.
     """
@@ -41,6 +43,7 @@ class Estimate:
     mode: Point | None = None
     seconds: float = 0.0
     rival_mode: Point | None = None
+    inflation: float = 1.0
 
     @property
     def verdict(self) -> str:

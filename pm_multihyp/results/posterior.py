@@ -190,6 +190,14 @@ class PluggedIn(Posterior):
         """Return the mode."""
         return self.mode
 
+    @property
+    def inflation_by_sigma(self) -> float:
+        """The factor by which an unknown σ would widen every sd, as in Student's t."""
+        if not isinstance(self.spec.noise, InferredNoise):
+            return 1.0
+        freedom = max(len(self.spec.readings.rows) - self.effective_parameters, 4)
+        return float(np.sqrt(freedom / (freedom - 2)))
+
     def repeated(self, draws: int) -> "PluggedIn":
         """Return it with this many draws."""
         samples = {name: np.repeat(one, draws, axis=1) for name, one in self.samples.items()}
@@ -200,10 +208,12 @@ class PluggedIn(Posterior):
 class Linearised(PluggedIn):
     """Laplace's method: the curve keeps the mode's correlations, and its mean is linear in a draw.
 
-    Draws may have their own events, and some may be about a ``rival_mode``.
+    Draws may have their own events, and some may be about a ``rival_mode``. Every sd at a mode is
+    multiplied by the ``inflation``.
     """
 
     rival_mode: Point | None = None
+    inflation: float = 1.0
 
     def components(self, most: int | None = None) -> list[Point]:
         """Return the mode, or else each draw's mode with its events."""
@@ -236,17 +246,8 @@ class Linearised(PluggedIn):
             count[mode] += 1
         return np.asarray((total / np.maximum(count, 1))[0 if self.rival_mode is None else modes])
 
-    @cached_property
-    def _inflation(self) -> float:
-        """The factor by which an unknown σ widens every sd, as in Student's t."""
-        if not isinstance(self.spec.noise, InferredNoise):
-            return 1.0
-        spent = PluggedIn.at(self.spec, self.mode).effective_parameters
-        freedom = max(len(self.spec.readings.rows) - spent, 4)
-        return float(np.sqrt(freedom / (freedom - 2)))
-
     def _chain(self, point: Point, query: Query) -> Chain:
-        return super()._chain(point, query).scaled(self._inflation)
+        return super()._chain(point, query).scaled(self.inflation)
 
     def _mode_of(self, point: Point) -> Point:
         return self.rival_mode if self.rival_mode and point["rival"] else self.mode
@@ -265,7 +266,9 @@ class Linearised(PluggedIn):
 def posterior_of(spec: Spec, estimate: Estimate) -> Posterior:
     """Return the curve's posterior in the form that suits the estimate's method."""
     if estimate.mode is not None:
-        return Linearised(spec, estimate.samples, estimate.mode, estimate.rival_mode)
+        return Linearised(
+            spec, estimate.samples, estimate.mode, estimate.rival_mode, estimate.inflation
+        )
     if estimate.method == "evidence":
         return PluggedIn.at(spec, thinned_points(estimate.samples)[0])
     return sampled(spec, estimate.samples)

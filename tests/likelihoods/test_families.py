@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import pm_multihyp as mh
-from pm_multihyp.kernel import grid_layout
+from pm_multihyp.kernel import continuous_layout, grid_layout
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.replicates import HeldOut, log_predictive
 from tests.helpers import PYTHON
 
 N, SIZE, SIGMA, TAIL = 12, 7.0, 0.4, 3.5
@@ -72,7 +73,7 @@ def dense_laplace(family, y, log_alpha):
 
 def test_laplace_and_its_gradient_through_the_mode(case):
     (family, y, _), log_alpha = case, np.random.default_rng(0).normal(2, 1, N)
-    by, by_log_tail = observe(family, y, log_alpha).laplace()
+    by = observe(family, y, log_alpha).laplace()
     assert by.log_evidence == pytest.approx(dense_laplace(family, y, log_alpha), abs=1e-6)
 
     def slope(moved):
@@ -80,17 +81,52 @@ def test_laplace_and_its_gradient_through_the_mode(case):
 
     expected = [slope(lambda h, e=e: (family, y, log_alpha + h * e)) for e in np.eye(N)]
     assert_allclose(np.append(by.end_log_weight, by.log_alpha[:-1]), expected, atol=1e-5)
-    for name, found in (("sigma", by.log_sigma.sum()), ("tail", by_log_tail)):
+    for name, found in (("sigma", by.log_sigma.sum()), ("tail", by.log_tail)):
         scaled = lambda h, name=name: replace(family, **{name: getattr(family, name) * np.exp(h)})  # noqa: E731
         assert found == pytest.approx(
             slope(lambda h, scaled=scaled: (scaled(h), y, log_alpha)), abs=1e-5
         )
 
 
+def test_laplace_with_a_drift_a_jump_and_excess_noise(case):
+    (family, y, _), x = case, np.arange(float(N))
+    plain = continuous_layout(x, 2, "wide", 3.0).chain(
+        x * 0 + 3, np.arange(N), family.guess(y), x * 0
+    )
+    jump = 0.5 * (x[1:] == 5)
+    values = {
+        "log_rate": np.array([-1.0]),
+        "loading": 0.2 + x[:, None] / 99,
+        "excess": 0.01 + x / 200,
+    }
+
+    def laplace(excess, **drift):
+        return Observed(plain._replace(jump=jump, **drift), family, y, 0.3, excess).laplace()
+
+    def dense(log_rate, loading, excess):
+        first, second = np.minimum.outer(x, x), np.maximum.outer(x, x)
+        prior = first**2 * (second / 2 - first / 6) / np.exp(3) + 9 * (
+            1 + np.outer(x, x) / x[-1] ** 2
+        )
+        prior += 0.5 * (first >= 5) + np.diag(excess)
+        prior += loading * loading.T * np.exp(-np.exp(log_rate) * (second - first))
+        precision = np.linalg.inv(prior)
+        f = optimize.root(lambda f: family.score(y, f) - precision @ (f - 0.3), CURVE, tol=1e-13).x
+        growth = np.linalg.slogdet(np.eye(N) + prior * family.weight(y, f))[1]
+        return family.log_density(y, f).sum() - ((f - 0.3) @ precision @ (f - 0.3) + growth) / 2
+
+    by, rng = laplace(**values), np.random.default_rng(0)
+    assert by.log_evidence == pytest.approx(dense(**values), abs=1e-6)
+    for name, at in values.items():
+        way = rng.normal(size=at.shape)
+        up, down = (dense(**values | {name: at + step * way}) for step in (1e-5, -1e-5))
+        assert np.sum(getattr(by, name) * way) == pytest.approx((up - down) / 2e-5, abs=1e-4)
+
+
 def test_leave_one_out_is_close_to_refitting(case):
     (family, y, _), log_alpha = case, np.full(N, 3.0)
     observed = observe(family, y, log_alpha)
-    found = observed._replace(chain=observed.variational()).held_out_log_density()
+    found = log_predictive(family, y, HeldOut.of(observed.variational(), 0.3))
     chain = observed.variational()._replace(log_sigma=observed.variational().log_sigma + 0.3)
     rng = np.random.default_rng(0)
     curves = np.array([chain.draw(rng.normal(size=(N, 2)))[:, 0] for _ in range(8000)])
