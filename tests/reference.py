@@ -61,7 +61,7 @@ class Reference:
 def solve(x, order, boundary, end_scale, log_alpha, node, value, log_sigma, *further):
     """Condition on the values. ``x`` is None for the grid prior.
 
-    ``further`` may hold the log rates and loadings of drifts, and columns.
+    ``further`` may hold the log rates and loadings of drifts, columns, and each cell's jump variance.
     """
     n = len(log_alpha)
     terms, polynomials = (
@@ -74,9 +74,13 @@ def solve(x, order, boundary, end_scale, log_alpha, node, value, log_sigma, *fur
         variance = {"pinned": 0, "wide": wide, "flat": FLAT_VARIANCE}[boundary]
         prior = prior + np.outer(polynomial, polynomial) * variance
 
+    for cell, variance in enumerate(exact(further[3]) if further[3:] else ()):
+        after = exact(np.arange(n) > cell)
+        prior = prior + np.outer(after, after) * variance
+
     seen, t = np.ix_(node, node), exact(value)
     noise = np.array([mpmath.exp(2 * s) for s in exact(log_sigma)])
-    log_rate, loading, columns = further or ([], np.zeros((n, 0)), np.zeros((len(t), 0)))
+    log_rate, loading, columns = further[:3] or ([], np.zeros((n, 0)), np.zeros((len(t), 0)))
     places, exp = exact(np.arange(n) if x is None else x)[node], np.vectorize(mpmath.exp)
     decays = [np.abs(places - places[:, None]) * mpmath.exp(rate) for rate in log_rate]
     loads = [exact(own) for own in loading[node].T]

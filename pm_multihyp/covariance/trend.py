@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import linalg
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.data.intake import Observations
@@ -12,10 +12,10 @@ from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_observations
 from pm_multihyp.inference.climb import climb
 from pm_multihyp.model.options import Options
+from pm_multihyp.model.wanted import Noise
 
-# V varies by assumption. With constant noise, its loud stretches could pass for a ragged trend.
-_NORMAL = Options("evidence", noise="varying")
-_WILD_SHARE = 0.03
+# A trend that spends over this share of the points as parameters may be a random walk.
+_ROUGH = 0.25
 # The local covariance is gauged in at most so many stretches of x, each with enough points.
 _MOST_STRETCHES, _POINTS_A_COLUMN = 8, 15
 
@@ -73,18 +73,19 @@ def typical_size(residuals: Floats) -> Floats:
 def _fit_curve(observations: Observations, heavy_tails: bool, progressbar: bool) -> Fit:
     """Fit one component.
 
-    Student-t fits are too slow to try every order. So a normal fit chooses it, without the
-    points that lie furthest from their neighbours' median.
+    V varies by assumption: with constant noise, its loud stretches could pass for a ragged trend.
     """
-    if not heavy_tails:
-        return fit_observations(observations, _NORMAL, 0, progressbar)
-    rows = observations.rows[np.argsort(observations.x[observations.rows], kind="stable")]
-    y = observations.y[rows]
-    apart = np.abs(y - ndimage.median_filter(y, 5, mode="mirror"))
-    wild = rows[np.argsort(-apart)[: int(_WILD_SHARE * len(rows))]]
-    pilot = fit_observations(observations.without(wild), _NORMAL, 0, progressbar)
-    options = replace(_NORMAL, family="student_t", order=pilot.order)
-    return fit_observations(observations, options, 0, progressbar)
+    noise = Noise(varying=True, correlated=False, outliers=heavy_tails)
+    curve = fit_observations(observations, Options("evidence", noise=noise), 0, progressbar)
+    if curve.effective_parameters < _ROUGH * len(observations.rows):
+        return curve
+    walk = fit_observations(observations, Options("evidence", order=1, noise=noise), 0, progressbar)
+    return max(curve, walk, key=_held_out)
+
+
+def _held_out(curve: Fit) -> float:
+    each, count = curve._record.spec.held_out(curve._record.posterior.typical)
+    return float(np.sum(each * count))
 
 
 def _independent_axes(y: Floats) -> Floats:

@@ -18,8 +18,8 @@ from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions.evaluated import Evaluated
-from pm_multihyp.distributions.ops import SplineEvidence, SplineSolve
-from pm_multihyp.distributions.variables import normal_logp, unbatched_inputs
+from pm_multihyp.distributions.ops import PLAIN, SplineEvidence, SplineSolve
+from pm_multihyp.distributions.variables import is_empty, normal_logp, unbatched_inputs
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
@@ -56,7 +56,7 @@ class ShiftsRV(SymbolicRandomVariable):
     """The random variable behind `GridShifts`."""
 
     name = "shifts"
-    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(a,b),(j)->[rng],(k)"
+    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m)->[rng],(k)"
     _print_name = ("Shifts", "\\operatorname{Shifts}")
     continuous = False
 
@@ -64,13 +64,14 @@ class ShiftsRV(SymbolicRandomVariable):
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
         """Draw a curve from the prior, and then one of the many shifts that lead to it."""
         outer, inner = unbatched_inputs(rng, size, parameters)
-        rng, (value, log_sigma) = inner[0], inner[2:][_DATA]
-        rng, wanted = standard_normals((_count_shifts(inner[2:]),), rng)
+        rng, chain = inner[0], _whole(inner[2:])
+        value, log_sigma = chain[_DATA]
+        rng, wanted = standard_normals((_count_shifts(chain),), rng)
         rng, spare = standard_normals((wanted.shape[0],), rng)
         # Faint stand-ins, unlike gaps, leave the kernel's choice of the inputs' signs as it is.
-        faint = _with_data(inner[2:], pt.zeros_like(value), pt.full_like(value, 100.0))
+        faint = _with_data(chain, pt.zeros_like(value), pt.full_like(value, 100.0))
         curve, inputs = shifted_curve(wanted[: value.shape[0]].set(0), faint, cls.continuous)
-        effect, moved = shifted_curve(spare, inner[2:], cls.continuous)
+        effect, moved = shifted_curve(spare, chain, cls.continuous)
         needed = [(curve - effect) / pt.exp(log_sigma), (inputs - moved).ravel()]
         return cls(inputs=inner, outputs=[rng, spare + pt.concatenate(needed)])(*outer)
 
@@ -81,8 +82,14 @@ class ContinuousShiftsRV(ShiftsRV):
     continuous = True
 
 
+class SignalShiftsRV(ContinuousShiftsRV):
+    """The random variable behind `SignalShifts`."""
+
+    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(a,b),(j)->[rng],(k)"
+
+
 class GridShifts(pm.Continuous):
-    """The shifts of a chain on the grid, given as the list of its arrays."""
+    """The shifts of a chain on the grid, given as the list of its first seven arrays."""
 
     rv_type = ShiftsRV
     rv_op = ShiftsRV.rv_op
@@ -95,8 +102,21 @@ class Shifts(pm.Continuous):
     rv_op = ContinuousShiftsRV.rv_op
 
 
+class SignalShifts(pm.Continuous):
+    """The same with drifts or jumps, given all of `Chain.arrays`."""
+
+    rv_type = SignalShiftsRV
+    rv_op = SignalShiftsRV.rv_op
+
+
+def _whole(arrays: Sequence[Any]) -> list[Any]:
+    """Return `Chain.arrays`, given them or only the first seven."""
+    return [*arrays, *map(pt.as_tensor, PLAIN)][:10]
+
+
 @_logprob.register(ShiftsRV)
-def _shifts_logp(op: Any, values: Any, rng: Any, size: Any, *chain: Any, **_: Any) -> Any:
+def _shifts_logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: Any) -> Any:
+    chain = _whole(arrays)
     [shifts], (value, log_sigma) = values, chain[_DATA]
     curve = shifted_curve(shifts, chain, op.continuous)[0]
     evidence = SplineEvidence.apply(*chain, continuous=op.continuous)[0]
@@ -106,13 +126,16 @@ def _shifts_logp(op: Any, values: Any, rng: Any, size: Any, *chain: Any, **_: An
 
 @_support_point.register(ShiftsRV)
 def _unshifted(op: Any, variable: Any, rng: Any, size: Any, *chain: Any) -> TensorVariable:
-    return pt.zeros((_count_shifts(chain),))
+    return pt.zeros((_count_shifts(_whole(chain)),))
 
 
 def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
     """Add a symbolic chain's shifts to the model in context, and return its curve at the data."""
     arrays = [pt.as_tensor(array) for array in chain.arrays]
-    shifts = (Shifts if chain.continuous else GridShifts)(f"{prefix}shifts", arrays)
+    if all(map(is_empty, arrays[7:])):
+        shifts = (Shifts if chain.continuous else GridShifts)(f"{prefix}shifts", arrays[:7])
+    else:
+        shifts = SignalShifts(f"{prefix}shifts", arrays)
     return shifted_curve(shifts, arrays, chain.continuous)[0]
 
 

@@ -9,7 +9,8 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.distributions.variables import MarginalSplineRV
+from pm_multihyp.distributions.signals import MarginalSignalRV
+from pm_multihyp.distributions.variables import MarginalSplineRV, is_empty
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.families import Gaussian
 from pm_multihyp.likelihoods.replicates import HeldOut, replicate
@@ -18,8 +19,15 @@ from pm_multihyp.stacks import UNCOMPILED, as_datatree, as_native_trace
 
 def recover(chain: Chain, mean: Floats, rng: np.random.Generator) -> tuple[Floats, ...]:
     """Draw the chain's curve, and then `Replicates` of its values plus the ``mean``."""
-    curve, family = chain.sample(rng)[1], Gaussian(sigma=np.exp(chain.log_sigma))
-    return curve, *replicate(family, chain.value + mean, curve + mean, HeldOut.of(chain, mean), rng)
+    (states, signal), family = chain.sample(rng), Gaussian(sigma=np.exp(chain.log_sigma))
+    found = replicate(family, chain.value + mean, signal + mean, HeldOut.of(chain, mean), rng)
+    curve = states[chain.node, 0]
+    if chain.log_rate.size:
+        # New data have fresh drifts, which are those of a draw with nothing observed.
+        fresh = chain._replace(value=chain.value * np.nan).sample(rng)[0]
+        fresh[:, 0] = states[:, 0]
+        found = found._replace(from_curve=family.draw(chain.signal_of(fresh) + mean, rng))
+    return curve, *found
 
 
 def recover_curve(
@@ -57,7 +65,7 @@ def recover_curve(
     (1, 50, 100)
     """
     model, tree = pm.modelcontext(model), as_datatree(trace).copy()
-    splines = [rv.name for rv in model.observed_RVs if isinstance(rv.owner.op, MarginalSplineRV)]
+    splines = [rv.name for rv in model.observed_RVs if _is_marginal(rv)]
     if name not in splines:
         raise ValueError(f"name={name!r} is not an observed MarginalSpline. Use one of {splines}.")
     variable, posterior = model[name], tree["posterior"].to_dataset()
@@ -84,6 +92,14 @@ def recover_curve(
     return as_native_trace(tree)
 
 
+def _is_marginal(variable: Any) -> bool:
+    """Whether it is a spline's, perhaps with drifts and jumps. Columns would need their terms."""
+    op, columns = variable.owner.op, variable.owner.inputs[-1]
+    return isinstance(op, MarginalSplineRV) or (
+        isinstance(op, MarginalSignalRV) and is_empty(columns)
+    )
+
+
 def _without_gaps(values: xr.DataArray, observed: xr.DataArray, along: str) -> xr.DataArray:
     """Return the values at the observed entries, along one dimension."""
     index = np.flatnonzero(observed.notnull())
@@ -97,11 +113,13 @@ def _without_gaps(values: xr.DataArray, observed: xr.DataArray, along: str) -> x
 
 def _recover_batch(parameters: list[Any], continuous: bool, rng: np.random.Generator) -> Any:
     """Apply `recover` to each member of a batch."""
-    cells, width, end_rows, ends, node, mean, log_sigma, observed = parameters
+    cells, width, end_rows, ends, node, mean, log_sigma, *further, observed = parameters
 
     def one(*arrays: Floats) -> tuple[Floats, ...]:
         cells, ends, value, mean, log_sigma = map(np.array, arrays)
-        chain = Chain(cells, width, end_rows, ends, node, value - mean, log_sigma, continuous)
+        chain = Chain.of(
+            [cells, width, end_rows, ends, node, value - mean, log_sigma, *further], continuous
+        )
         return recover(chain, mean, rng)
 
     each = np.vectorize(one, signature="(c),(p),(m),(m),(m)->(m),(m),(m),(m)")

@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 from pm_multihyp.distributions.evaluated import Evaluated
 from pm_multihyp.distributions.ops import SplineEvidence
 from pm_multihyp.distributions.splines import LaidOutContinuousSpline, LaidOutSpline
-from pm_multihyp.distributions.variables import unbatched_inputs
+from pm_multihyp.distributions.variables import is_empty, unbatched_inputs
 from pm_multihyp.internals.graphs import runs_in_python
 from pm_multihyp.kernel import Chain
 from pm_multihyp.stacks import standard_normals
@@ -33,11 +33,6 @@ def declare_marginal(name: str, chain: Chain, centre: Any, y: Any, dims: str) ->
         marginal(name, arrays[:7], observed=y, dims=dims)
     else:
         MarginalSignal(name, arrays, observed=y, dims=dims)
-
-
-def is_empty(array: Any) -> bool:
-    """Whether an array or a PyTensor variable is known to have no entries."""
-    return 0 in getattr(array, "type", array).shape
 
 
 class SignalEvidence(Evaluated):
@@ -75,6 +70,7 @@ class MarginalSignalRV(SymbolicRandomVariable):
     name = "marginal_signal"
     extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(n,d),(j),(a,b)->[rng],(m)"
     _print_name = ("MarginalSpline", "\\operatorname{MarginalSpline}")
+    continuous = True
 
     @classmethod
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:

@@ -76,6 +76,11 @@ class ContinuousMarginalSplineRV(MarginalSplineRV):
     continuous = True
 
 
+def is_empty(array: Any) -> bool:
+    """Whether an array or a PyTensor variable is known to have no entries."""
+    return 0 in getattr(array, "type", array).shape
+
+
 def first_differences(order: int) -> np.ndarray:
     """Return the matrix that takes the first ``order`` values to the first node's state."""
     return np.array([[(-1.0) ** (k - j) * comb(k, j) for j in range(order)] for k in range(order)])

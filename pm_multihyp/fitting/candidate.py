@@ -16,9 +16,8 @@ from pm_multihyp.results.posterior import PluggedIn
 _EVIDENCE_WEIGHT = 0.1
 # Leave-one-out scores are noisy by a nat or two, and wrongly taking order 1 costs most.
 _HANDICAP = {1: 3.0, 2: 0.5}
-# A higher order with under so many parameters beside its polynomial has collapsed onto that. Its
-# band then ignores all bias, so it gives up so many nats.
-_COLLAPSED, _COLLAPSE_HANDICAP = 2.0, 3.0
+# The nats for each fault of a high order, and the parameters beside its polynomial that a sound order has.
+_UNSOUND, _COLLAPSED = 3.5, 2.0
 _WIDEST_SD = 10.0
 _PROBES = 48
 
@@ -39,7 +38,8 @@ class Candidate:
         """The sum of log p(yᵢ | other data).
 
         The hyperparameters have seen each yᵢ, which flatters it. To first order the excess is the
-        variance of that term over their posterior, and it is subtracted.
+        variance of that term over their posterior, and it is subtracted. Each outlier is charged for
+        having been known to be one.
         """
         mode, (plugged_in, count) = self.mode, self.spec.held_out(self.mode.point)
         excess = 0.0
@@ -47,18 +47,32 @@ class Candidate:
             nearby = mode.density.point_at(mode.normal.colour(SMALL_STEP * white))
             change = self.spec.held_out(nearby)[0] - plugged_in
             excess += float(np.sum(count * change**2)) / SMALL_STEP**2 / _PROBES
-        return float(np.sum(count * plugged_in) - excess)
+        outliers = log_weight(self.spec.outliers, self.spec, self.point)
+        return float(np.sum(count * plugged_in) - excess + outliers)
 
     @property
     def merit(self) -> float:
         """The score that chooses the order."""
         # Under flat ends the evidence cannot be compared across orders.
         weight = 0.0 if self.spec.spline.boundary == "flat" else _EVIDENCE_WEIGHT
-        handicap = _HANDICAP.get(order := self.spec.spline.order, 0.0)
-        if order > 2 and self.spec.spline.continuous:
-            beside = PluggedIn.at(self.spec, self.point).effective_parameters - order
-            handicap += _COLLAPSE_HANDICAP * (beside - len(self.spec.jumps.place) < _COLLAPSED)
+        handicap = _HANDICAP.get(self.spec.spline.order, 0.0) + self._unsoundness
         return self.held_out + weight * self.mode.normal.log_integral - handicap
+
+    @property
+    def _unsoundness(self) -> float:
+        """The handicap of a high order for faults that no left-out point can show.
+
+        It may have collapsed onto its polynomial, and then its band ignores all bias. Or it may swing
+        further between the x than the data do, for which each replicate counts against it.
+        """
+        spline, node = self.spec.spline, self.spec.readings.node
+        if spline.order <= 2 or not spline.continuous:
+            return 0.0
+        posterior = PluggedIn.at(self.spec, self.point)
+        beside = posterior.effective_parameters - spline.order - len(self.spec.jumps.place)
+        widest = np.sqrt(self.spec.chain(self.point).moments().variance[:, 0].max())
+        swings = widest > spline.amplitude * (1 if self.spec.link is IDENTITY else 3)
+        return _UNSOUND * float((beside < _COLLAPSED) + swings * len(node) / len(np.unique(node)))
 
     @property
     def runs_off(self) -> bool:

@@ -68,7 +68,7 @@ def _search(plan: Plan, spec: Spec, options: Options, report: Report) -> Search:
         raise ValueError(f"order={asked} needs over {asked} distinct x. Use a lower order.")
     noise = options.noise_wanted(plan.observations.sigma is not None)
     if noise.correlated and plan.pilot.shared.sd:
-        noise = replace(noise, correlated=True)
+        noise = replace(noise, correlated=True, varying=noise.varying is True)
     uneven = options.noise != "varying" and not (prior.grid or prior.noise_scale)
     return Search(Parts(plan, uneven), orders, noise, options.seeks_jumps, report)
 

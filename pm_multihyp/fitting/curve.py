@@ -1,5 +1,6 @@
 """`Fit`, the fitted curve that every method returns."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -211,6 +212,7 @@ class Fit(Result[Record]):
     def _build_model(self) -> pm.Model:
         """Label the nodes by their x, and the points, which are sorted by x, by their rows."""
         spec, typical = self._record.spec, self._record.posterior.typical
+        spec = replace(spec, jumps=spec.jumps.probable, outliers=spec.outliers.probable)
         coords = {"node": self._record.observations.axis.from_numbers(spec.spline.nodes).array}
         model = spec.model(
             coords | ({} if spec.readings.is_pooled else {"point": spec.readings.rows})

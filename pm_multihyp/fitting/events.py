@@ -60,9 +60,8 @@ def outlier_log_odds(spec: Spec, point: Point, estimates: Estimates) -> Floats:
     """Return the log odds of an outlier at each reading, against noise or a feature of the curve."""
     at, held = _worth_weighing(estimates, spec.outliers), spec.outliers.place
     some, log_odds = estimates.take(at), np.full(len(estimates.size), -np.inf)
-    of_curve = np.maximum(some.variance - some.noise, 0)
-    loosened = special.logsumexp(_LOG_CHANCES + some.log_factor((_LOOSENINGS - 1) * of_curve), 0)
-    plain = some.log_total() - loosened + _prior(at, held, len(log_odds))
+    plain = _against_looser(some, np.maximum(some.variance - some.noise, 0))
+    plain += _prior(at, held, len(log_odds))
     node = spec.readings.node[at]
     sides = [(node - 1, some.size), (node + 1, some.size)]
     log_odds[at] = _against_feature(plain, np.isin(at, held), spec, point, sides)
@@ -93,7 +92,8 @@ def jump_log_odds(spec: Spec, point: Point, estimates: Estimates) -> Floats:
     """Return the log odds of a jump in each cell, against none or a steep but smooth rise."""
     at, held = _worth_weighing(estimates, spec.jumps), spec.jumps.place
     some, log_odds = estimates.take(at), np.full(len(estimates.size), -np.inf)
-    plain = some.log_total() + _prior(at, held, len(log_odds))
+    plain = _against_looser(some, some.variance**2 / (some.variance + some.noise))
+    plain += _prior(at, held, len(log_odds))
     sides = [(at, some.size / 2), (at + 1, -some.size / 2)]
     log_odds[at] = _against_feature(plain, np.isin(at, held), spec, point, sides)
     return log_odds
@@ -135,6 +135,15 @@ def _worth_weighing(estimates: Estimates, events: Events) -> Integers:
 def _prior(at: Integers, held: Integers, places: int) -> Floats:
     with_all, without_own = (log_prior_odds(max(len(held) - k, 0), places) for k in (0, 1))
     return np.where(np.isin(at, held), without_own, with_all)
+
+
+def _against_looser(some: Estimates, of_curve: Floats) -> Floats:
+    """Return the log Bayes factor against no event, under an α that could yet loosen there.
+
+    ``of_curve`` is the part of each estimate's variance that would then grow.
+    """
+    looser = _LOG_CHANCES + some.log_factor((_LOOSENINGS - 1) * of_curve)
+    return np.asarray(some.log_total() - special.logsumexp(looser, axis=0))
 
 
 def _against_feature(

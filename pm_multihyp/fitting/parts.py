@@ -31,8 +31,8 @@ def has(spec: Spec, part: str) -> bool:
 
 def outline(spec: Spec) -> tuple[Any, ...]:
     """Return all that a search can change of a model."""
-    present = [part for part in CONTINUOUS if has(spec, part)]
-    return spec.spline.order, present, spec.jumps.place.tolist(), spec.outliers.place.tolist()
+    present = tuple(part for part in CONTINUOUS if has(spec, part))
+    return spec.spline.order, present, tuple(spec.jumps.place), tuple(spec.outliers.place)
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ def starts(spec: Spec, like: Candidate, new_part: str) -> tuple[Point, Point]:
         near = {"noise_power": np.array(0.4)} | near
         noise |= _local_noise(spec, like)
     elif new_part == "correlated":
+        near = {"correlation_reach": np.array(-1.0)} | near
         noise |= {"correlation_log_ratio": np.array(1.5), "correlation_reach": np.array(0.0)}
         noise |= {name: noise[name] + 0.7 for name in ("noise_level", "noise_u") if name in noise}
     return near, noise

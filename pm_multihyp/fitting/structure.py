@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage, special
 
 from pm_multihyp.fitting import parts
-from pm_multihyp.fitting.bumps import loosened_at_bumps
 from pm_multihyp.fitting.candidate import Candidate, best_predictor, most_probable
 from pm_multihyp.fitting.events import settle_jumps, settle_outliers, with_suspects
+from pm_multihyp.fitting.missed import leaves_cycle, starts_for_missed
 from pm_multihyp.fitting.parts import CONTINUOUS, Parts
 from pm_multihyp.fitting.starts import SpecMode, best_mode, first_point, mode_from
 from pm_multihyp.model.noise import UnevenNoise
@@ -22,7 +22,6 @@ DEBUG = os.environ.get("DBG")
 
 # The log prior odds against each continuous part of the noise. Events have priors of their own.
 _PRICE = 3.0
-_DEAREST_PEAK = 12.0
 _MOST_PASSES, _MOST_REFITS = 3, 4
 
 
@@ -34,6 +33,8 @@ class Search:
     ----------
     log_odds
         Those of each part against its absence, when they were last weighed.
+    by_order
+        The fits at each order, by the rest of their outline.
     """
 
     parts: Parts
@@ -42,6 +43,7 @@ class Search:
     seeks_jumps: bool
     report: Report
     log_odds: dict[str, float] = field(default_factory=dict)
+    by_order: dict[tuple[Any, ...], list[Candidate]] = field(default_factory=dict)
 
     def run(self, spec: Spec) -> Candidate:
         """Start from the plainest model that is allowed, and return the best one found.
@@ -50,10 +52,11 @@ class Search:
         the curve. The order that is returned is the one that predicts best.
         """
         spec = self.parts.stated(spec, self.noise)
+        self.by_order.clear()
         orders = self._each_order(
             with_suspects(spec, first_point(spec)) if self.noise.outliers else spec
         )
-        best, tried = most_probable(orders), dict[str, Any]()
+        best, tried = _working(orders), dict[str, Any]()
         for _ in range(_MOST_PASSES):
             before = best
             for part in self._free_parts:
@@ -64,7 +67,7 @@ class Search:
             if parts.outline(best.spec) == parts.outline(before.spec):
                 orders = [best if one is before else one for one in orders]
                 break
-            best = most_probable(orders := self._each_order(best.spec, best))
+            best = _working(orders := self._each_order(best.spec, best))
         return self._with_unseen_noise(orders) or best_predictor(orders)
 
     def rival(self, best: Candidate) -> tuple[str, Candidate] | None:
@@ -105,26 +108,31 @@ class Search:
                     for r in found
                 ],
             )
+        self.by_order[parts.outline(spec)[1:]] = found
         return found
 
     def _toggled(self, best: Candidate, part: str) -> Candidate:
         """Add or drop a continuous part of the noise, if that is better."""
         fuller, plainers = best, []
         if not parts.has(best.spec, part):
-            fuller = self._settled(
-                self._fitted(self.parts.adding(best.spec, part, best), best, part)
-            )
+            fuller, plainers = self._adding(best, part), [best]
             if self._weigh(part, fuller, best) < 0:
-                return best
-            plainers.append(best)
+                return self._with_both(fuller, best) if part == "varying" else best
         # The gain may come only from a better optimum of α, which the plainer model can share.
-        plainer = mode_from(self.parts.without(fuller.spec, part), fuller.point)
-        plainers.append(self._consistent(plainer))
-        return (
-            fuller
-            if self._weigh(part, fuller, most_probable(plainers)) > 0
-            else most_probable(plainers)
-        )
+        mode = mode_from(self.parts.without(fuller.spec, part), fuller.point)
+        plainer = most_probable([self._consistent(mode), *plainers])
+        return fuller if self._weigh(part, fuller, plainer) > 0 else plainer
+
+    def _with_both(self, varying: Candidate, best: Candidate) -> Candidate:
+        """Add correlation to varying noise that is probable, but predicts poorly without it."""
+        is_free = self.noise.correlated == "auto" and not parts.has(best.spec, "correlated")
+        if not is_free or varying.log_evidence < best.log_evidence + 2 * _PRICE:
+            return best
+        both = self._adding(varying, "correlated")
+        return both if self._weigh("correlated", both, best) > _PRICE else best
+
+    def _adding(self, one: Candidate, part: str) -> Candidate:
+        return self._settled(self._fitted(self.parts.adding(one.spec, part, one), one, part))
 
     def _revised(self, best: Candidate, part: str) -> Candidate:
         """Revise the outliers or the jumps, or drop them all, if that is better."""
@@ -150,24 +158,28 @@ class Search:
     def _weigh(self, part: str, fuller: Candidate, plainer: Candidate) -> float:
         """Return the log odds for a part, and keep them.
 
-        The evidence alone would let noise swallow a narrow peak, for which α has to pay dearly. And
-        prediction alone is nearly as good for a curve that follows the noise. So the lesser counts.
+        The evidence alone would let noise swallow a narrow peak or a cycle, for which α has to pay
+        dearly. So a part must also predict better; for correlation, than any order does without it.
         """
         gain = fuller.log_evidence - plainer.log_evidence
+        log_odds = gain - _PRICE * (part in CONTINUOUS)
+        if log_odds > -_PRICE:
+            others = self.by_order.get(parts.outline(plainer.spec)[1:], [])
+            plainers = [plainer, *others * (part == "correlated")]
+            predictive = fuller.held_out - max(one.held_out for one in plainers)
+            if DEBUG:
+                print(
+                    "   ",
+                    part,
+                    round(gain),
+                    round(predictive),
+                    leaves_cycle(fuller.spec, fuller.point),
+                )
+            log_odds = min(log_odds, predictive + _allowance(part, fuller, gain))
+        self.log_odds[part] = log_odds
         if DEBUG:
-            print(
-                part,
-                parts.outline(fuller.spec),
-                round(gain, 1),
-                round(fuller.held_out - plainer.held_out, 1),
-            )
-        # The evidence has paid for events already, where prediction would hardly miss them.
-        price, allowance = (_PRICE, 0.0) if part in CONTINUOUS else (0.0, _PRICE)
-        if gain > 0:
-            predictive = fuller.held_out - plainer.held_out + allowance
-            gain = float(np.clip(predictive, gain - _DEAREST_PEAK, gain))
-        self.log_odds[part] = gain - price
-        return self.log_odds[part]
+            print(part, parts.outline(fuller.spec), round(self.log_odds[part], 1))
+        return log_odds
 
     def _with_unseen_noise(self, orders: list[Candidate]) -> Candidate | None:
         """Try varying noise at a higher order, if the curve passes through the data somewhere."""
@@ -177,10 +189,8 @@ class Search:
         if not (is_free and higher and best.passes_through):
             return None
         plainer = higher[0]
-        fuller = self._fitted(
-            self.parts.adding(plainer.spec, "varying", plainer), plainer, "varying"
-        )
-        beats_all = fuller.merit > best_predictor(orders).merit + _PRICE
+        fuller = self._adding(plainer, "varying")
+        beats_all = fuller.merit > best_predictor(orders).merit + 3 * _PRICE
         if not (beats_all and self._weigh("varying", fuller, plainer) > 0):
             return None
         return best_predictor(self._each_order(fuller.spec, fuller))
@@ -217,11 +227,12 @@ class Search:
         return self._thorough(best_mode(spec, near, noise))
 
     def _thorough(self, mode: SpecMode) -> Candidate:
-        """Climb again with α loose at any bumps that the mode has missed, and keep the better."""
+        """Climb again for any bumps or cycle that the mode has missed, and keep the best."""
         one = self._consistent(mode)
-        if (start := loosened_at_bumps(one.spec, one.point)) is None:
-            return one
-        return best_predictor([one, self._consistent(mode_from(one.spec, start))])
+        starts = starts_for_missed(one.spec, one.point)
+        return best_predictor(
+            [one, *(self._consistent(mode_from(one.spec, own)) for own in starts)]
+        )
 
     def _consistent(self, mode: SpecMode) -> Candidate:
         """Give the noise its own curve's height, so that it cannot keep a peak which that lost."""
@@ -235,3 +246,22 @@ class Search:
                 return one
             one = Candidate(mode_from(spec, one.point))
         return Candidate(mode_from(self.parts.adding(one.spec, "varying"), one.point))
+
+
+def _working(orders: list[Candidate]) -> Candidate:
+    """Return the most probable order, of those that have caught any cycle in the data."""
+    best = most_probable(orders)
+    if not (orders[1:] and leaves_cycle(best.spec, best.point)):
+        return best
+    return most_probable([one for one in orders if not leaves_cycle(one.spec, one.point)] or orders)
+
+
+def _allowance(part: str, fuller: Candidate, gain: float) -> float:
+    """Return the nats of prediction that a part is excused, given its gain in evidence."""
+    if part not in CONTINUOUS:
+        # The evidence has charged for events already, and they help only the points beside them.
+        return _PRICE + gain * (0.75 if part == "outliers" else 0.25)
+    if part != "correlated":
+        return -_PRICE
+    # A curve that follows the noise predicts nearly as well as the right model does.
+    return -1.0 if leaves_cycle(fuller.spec, fuller.point) else gain / 4 - 1

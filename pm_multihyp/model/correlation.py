@@ -28,10 +28,13 @@ class Correlation:
     floor: float = 0.0
 
     @classmethod
-    def along(cls, x: Floats, shared: Shared) -> "Correlation":
-        """Bound it for data at these x, which are known to share so much."""
+    def along(cls, x: Floats, shared: Shared, period: float) -> "Correlation":
+        """Bound it for data at these x, which are known to share so much.
+
+        Cycles slower than the ``period`` are to be curve, so the noise may not be slower either.
+        """
         spacing = np.median(np.diff(np.unique(x)))
-        most = max(_LONGEST * np.ptp(x), spacing)
+        most = max(min(_LONGEST * np.ptp(x), period / (4 * np.pi)), spacing)
         least = np.clip(shared.length, _SHORTEST * spacing, most / 2)
         return cls(float(np.log(least)), float(np.log(most)), shared.sd)
 

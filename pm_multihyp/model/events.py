@@ -1,12 +1,12 @@
 """Rare events: jumps in the curve, and outliers among the readings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from pm_multihyp.arrays import Floats, Integers
-from pm_multihyp.distributions.signals import is_empty
+from pm_multihyp.distributions.variables import is_empty
 from pm_multihyp.model.algebra import Values, add_at, library_of
 from pm_multihyp.model.lifting import OutsideGraph
 
@@ -38,6 +38,12 @@ class Events:
     def is_empty(self) -> bool:
         """Whether there are none, probable or possible."""
         return is_empty(self.place)
+
+    @property
+    def probable(self) -> "Events":
+        """Those that have a variance."""
+        kept = self.variance > 0
+        return replace(self, place=self.place[kept], variance=self.variance[kept])
 
     @property
     def keys(self) -> tuple[str, str]:

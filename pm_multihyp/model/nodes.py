@@ -31,6 +31,18 @@ def grid_nodes(x: Floats) -> Floats:
     raise ValueError("grid=True needs evenly spaced x (gaps and ties are fine). Use grid=False.")
 
 
+def with_ties_joined(x: Floats) -> Floats:
+    """Give each of the sorted x the value of the one before, if rounding could explain their gap.
+
+    The first x is zero, beside which no gap is small. So the next distinct x sets its scale.
+    """
+    gaps = np.diff(x)
+    is_tie = gaps < 1e-9 * x[1:]
+    leap = np.flatnonzero(x[:-1] < 1e-8 * gaps)
+    is_tie[: leap[-1] if len(leap) and x[leap[-1]] < 1e-10 * x[-1] else 0] = True
+    return np.asarray(np.maximum.accumulate(np.where(np.append(False, is_tie), 0, x)))
+
+
 def midpoints(nodes: Floats) -> Floats:
     """Return the first node, then the middle of each cell."""
     return np.concatenate([nodes[:1], (nodes[1:] + nodes[:-1]) / 2])

@@ -134,25 +134,21 @@ class InferredNoise(NoiseModel):
         return above_floor(self.pilot, log_size, floor)
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
-        floor = (
-            (self.floor**2 + self.correlation.floor**2) ** 0.5 if self.correlation else self.floor
-        )
-        label("sigma", above_floor(self.pilot, self.log_size(point), floor), dims=self.dim)
-        library = library_of(log_sigma := self._log_independent(point))
-        inferred = log_sigma[node] if self.dim else log_sigma
+        name = "independent_sigma" if self.correlation else "sigma"
+        library = library_of(sigma := label(name, self._independent_sd(point), dims=self.dim))
+        inferred = library.log(sigma)[node] if self.dim else library.log(sigma)
         return library.where(library.isnan(self.log_fixed), inferred, self.log_fixed)
 
     def log_sigma_at_nodes(self, point: Values, nodes: Floats, node: Integers) -> Floats:
-        return np.full(len(nodes), self._log_independent(point))
+        return np.full(len(nodes), np.log(self._independent_sd(point)))
 
     @abstractmethod
     def log_size(self, point: Values) -> Any:
         """Return v: one number, or one a node."""
 
-    def _log_independent(self, point: Values) -> Any:
+    def _independent_sd(self, point: Values) -> Any:
         log_share = Correlation.log_shares(point)[0] if self.correlation else 0.0
-        sigma = above_floor(self.pilot, self.log_size(point) + log_share, self.floor)
-        return library_of(sigma).log(sigma)
+        return above_floor(self.pilot, self.log_size(point) + log_share, self.floor)
 
     def _declare_size(self, level: Any) -> None:
         """Add whatever else v depends on."""

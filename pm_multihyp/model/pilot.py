@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
@@ -62,6 +63,10 @@ def guess_noise(x: Floats, y: Floats, amplitude: float) -> Pilot:
     # Replicates that differ do say something about noise, even if some agree.
     in_run &= np.bincount(tie, ~in_run)[tie] == 0
     sigma = _roughness(x[~in_run], y[~in_run])
+    # Nor does a copied row, unless rounding could have made it by chance.
+    if (is_copy := _copies(x, y)).any():
+        without = _roughness(x[kept := ~in_run & ~is_copy], y[kept])
+        sigma = without if without > 5 * step else sigma
     # Coarse rounding makes long runs by itself, and the floor already answers for it.
     return Pilot(max(sigma, floor), floor, in_run & (sigma > step), step)
 
@@ -122,6 +127,13 @@ def _shared_noise(x: Floats, y: Floats, step: float, amplitude: float) -> Shared
         length = np.median(np.bincount(plateau)[plateau]) * np.median(np.diff(x))
         return Shared(step / np.sqrt(12), length / 4)
     return Shared()
+
+
+def _copies(x: Floats, y: Floats) -> Any:
+    """Mark each row that repeats an earlier one."""
+    if np.diff(x).all():
+        return np.zeros(len(x), bool)
+    return pd.DataFrame({"x": x, "y": y}).duplicated().to_numpy()
 
 
 def _off_line(x: Floats, y: Floats) -> Floats:

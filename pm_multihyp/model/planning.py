@@ -99,7 +99,11 @@ class Plan:
 
     def with_correlation(self, spec: Spec, correlated: bool = True) -> Spec:
         """Return one of this plan's specs with or without a correlated part in its noise."""
-        correlation = Correlation.along(self._xy[0], self.pilot.shared) if correlated else None
+        correlation = (
+            Correlation.along(self._xy[0], self.pilot.shared, self._shortest)
+            if correlated
+            else None
+        )
         return replace(spec, noise=replace(spec.noise, correlation=correlation))
 
     def _spline(self, pooled: Floats) -> Spline:
@@ -109,8 +113,12 @@ class Plan:
     def _slowness(self, nodes: Floats, readings: Readings) -> Slowness | None:
         if self.prior.shortest is None:
             return None
-        period = self.observations.axis.to_length("shortest", self.prior.shortest)
-        return Slowness.of(period, nodes, readings.node, readings.log_inflation)
+        return Slowness.of(self._shortest, nodes, readings.node, readings.log_inflation)
+
+    @property
+    def _shortest(self) -> float:
+        given = self.prior.shortest
+        return np.inf if given is None else self.observations.axis.to_length("shortest", given)
 
     @cached_property
     def _breaks(self) -> Floats:
@@ -150,16 +158,27 @@ class Plan:
         Ties are shuffled, so that neighbours' noise is independent. The shuffle starts from the
         order of their y, so that the order in which they were given does not matter.
         """
-        rows, x = self.observations.rows, self.observations.x
-        rows = rows[np.argsort(x[rows])]
+        rows, x = self._by_x, self._x
         if not (np.diff(x[rows]) == 0).any():
             return rows
         rows = rows[np.lexsort((rows, self.observations.y[rows], x[rows]))]
         return rows[np.lexsort((np.random.default_rng(0).random(len(rows)), x[rows]))]
 
     @cached_property
+    def _by_x(self) -> Integers:
+        rows = self.observations.rows
+        return rows[np.argsort(self.observations.x[rows])]
+
+    @cached_property
+    def _x(self) -> Floats:
+        """Each row's x, with those that differ only by rounding made equal."""
+        x = self.observations.x.copy()
+        x[self._by_x] = placing.with_ties_joined(x[self._by_x])
+        return x
+
+    @cached_property
     def _xy(self) -> tuple[Floats, Floats]:
-        return self.observations.x[self.rows], self.observations.y[self.rows]
+        return self._x[self.rows], self.observations.y[self.rows]
 
     @property
     def _counts(self) -> bool:

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 
-from pm_multihyp.distributions.latent import GridShifts, Shifts, shifted_curve
+from pm_multihyp.distributions.latent import GridShifts, Shifts, SignalShifts, shifted_curve
 from tests.helpers import PYTHON
 from tests.kernel.problems import make_problem
 
@@ -36,7 +36,8 @@ def test_the_curve_has_its_prior_and_standard_shifts_give_the_posterior(
     chain = with_drift_and_jump(make_problem(order, order, continuous, boundary, "ties", 0.1).chain)
     chain = chain._replace(end_log_weight=np.zeros(order), log_alpha=chain.log_alpha + order)
     arrays, shifts = [pt.as_tensor(array) for array in chain.arrays], pt.dvector()
-    variable = (Shifts if continuous else GridShifts).dist(arrays)
+    plain = (Shifts if continuous else GridShifts).dist(arrays[:7])
+    variable = SignalShifts.dist(arrays) if len(chain.jump) else plain
     logp = pm.logp(variable, shifts)
     outputs = [shifted_curve(shifts, arrays, continuous)[0], pt.grad(logp, shifts), logp]
     function = pytensor.function([shifts], outputs, mode=PYTHON)

@@ -71,7 +71,7 @@ def test_a_basis_of_ones_own(spike):
 
 
 @pytest.mark.parametrize(
-    ("name", "orders"), [("blocks", {1}), ("sine", {3, 4}), ("doppler", {3, 4})]
+    ("name", "orders"), [("blocks", {2, 3, 4}), ("sine", {3, 4}), ("doppler", {3, 4})]
 )
 def test_order_suits_the_signal(name, orders):
     data = mh.datasets.load(name, random_seed=7)

@@ -1,4 +1,4 @@
-"""Drifts and columns against the 300-digit reference, and the guards on the kernel's memory."""
+"""Drifts, jumps and columns against the 300-digit reference, and the guards on the kernel's memory."""
 
 import numpy as np
 import pytest
@@ -24,6 +24,7 @@ def extended(problem, drifts, columns, log_rate):
         log_rate=log_rate + np.arange(drifts, dtype=float),
         loading=rng.normal(0, 0.3, (len(chain.width) + 1, drifts)),
         columns=rng.normal(size=(len(chain.node), columns)),
+        jump=np.array([0, 0, 4, 0, 0, 0, 1e-3])[np.arange(len(chain.width)) % 7] * chain.continuous,
     )
 
 
@@ -32,7 +33,7 @@ def extended(problem, drifts, columns, log_rate):
 def test_matches_reference(order, continuous, design, drifts, columns, stiffness, log_rate):
     problem = make_problem(order, order, continuous, "wide", design, stiffness)
     chain = extended(problem, drifts, columns, log_rate)
-    expected = problem.reference(chain.log_rate, chain.loading, chain.columns)
+    expected = problem.reference(chain.log_rate, chain.loading, chain.columns, chain.jump)
     by, moments = chain.evidence(), chain.moments()
 
     assert by.log_evidence == pytest.approx(expected.log_evidence, rel=1e-8, abs=1e-8)
@@ -59,7 +60,7 @@ def test_draws_have_the_posterior_of_the_curve_and_the_signal(
 ):
     problem, rng = make_problem(0, order, continuous, "wide", design, 1.0), np.random.default_rng(0)
     chain = extended(problem, drifts, columns, 0.0)
-    expected = problem.reference(chain.log_rate, chain.loading, chain.columns)
+    expected = problem.reference(chain.log_rate, chain.loading, chain.columns, chain.jump)
     states, signals = map(np.array, zip(*(chain.sample(rng) for _ in range(4000)), strict=True))
     sd, noise = np.sqrt(np.diag(expected.covariance)), np.exp(2 * chain.log_sigma)
     standard = (states[..., 0] - expected.mean) / sd
@@ -68,6 +69,16 @@ def test_draws_have_the_posterior_of_the_curve_and_the_signal(
         noise - noise**2 / expected.held_out_variance
     )
     assert_allclose(np.mean(standard**2, axis=0), 1, atol=0.1)
+
+
+@pytest.mark.parametrize("order", [2, 3])
+def test_jump_scores_give_the_evidence_of_a_further_jump(order):
+    chain = extended(make_problem(0, order, True, "wide", "ties", 30.0), 1, 0, 0.0)
+    (score, information), base = chain.jump_scores(), chain.evidence().log_evidence
+    for cell, more in enumerate(0.7 * np.eye(len(chain.width))):
+        growth = 1 + 0.7 * information[cell]
+        gain = chain._replace(jump=chain.jump + more).evidence().log_evidence - base
+        assert gain == pytest.approx((0.7 * score[cell] ** 2 / growth - np.log(growth)) / 2)
 
 
 def test_a_gap_among_columns_is_predicted_from_the_rest():
@@ -101,12 +112,13 @@ def test_a_tile_refuses_an_index_outside_it():
         {"end_rows": np.eye(5)},
         {"end_log_weight": np.zeros(1)},
         {"anchor": 99},
+        {"jump": np.zeros(2)},
         {"log_rate": np.zeros(1), "loading": np.ones((3, 1))},
     ],
 )
 def test_arrays_of_the_wrong_size_are_refused(change):
     chain = make_problem(0, 2, True, "wide", "regular", 1.0).chain
-    with pytest.raises(ValueError, match=r"no order 5|do not suit"):
+    with pytest.raises(ValueError, match=r"no order 5|do not suit|one a cell"):
         chain._replace(**change).evidence()
     with pytest.raises(ValueError, match="node that the chain does not have"):
         chain._replace(node=chain.node + 1).evidence()

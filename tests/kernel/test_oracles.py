@@ -42,6 +42,19 @@ def test_unobserved_components(walk, order, trend):
     assert_allclose(chain.moments().variance[:, 0], theirs.smoothed_state_cov[0, 0], rtol=1e-6)
 
 
+def test_statsmodels_trend_with_autoregressive_noise(walk):
+    model = sm.tsa.UnobservedComponents(
+        walk, "smooth trend", autoregressive=1, use_exact_diffuse=True
+    )
+    rho, sd = 0.6, 0.9
+    theirs = model.smooth([1.3**2, 1 / 7.0, sd**2 * (1 - rho**2), rho])
+    chain = one_alpha(grid_layout(200, 2, "flat", 1.0), 7.0, walk, 1.3)
+    chain = chain._replace(log_rate=np.log([-np.log(rho)]), loading=np.full((200, 1), sd))
+    ours = chain.evidence().log_evidence - np.log(2 * np.pi)
+    assert ours == pytest.approx(theirs.llf_obs.sum(), abs=1e-6)
+    assert_allclose(chain.moments().mean[:, 0], theirs.smoothed_state[0], atol=1e-6)
+
+
 def test_scipy_smoothing_spline(walk):
     x = np.cumsum(np.random.default_rng(4).uniform(0.2, 2, 200))
     theirs = make_smoothing_spline(x, walk, lam=30.0)

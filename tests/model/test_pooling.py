@@ -34,10 +34,9 @@ def test_pooling_moves_no_mean(name, order, known, monkeypatch):
     assert pooled.log_evidence == pytest.approx(whole.log_evidence, abs=0.3)
     terms = [-np.log(np.exp(-f.idata["log_likelihood"]["y"]).mean("draw")) for f in (pooled, whole)]
     assert float(np.abs(terms[0] - terms[1]).mean()) < 0.002
-    scores = (
-        f._record.posterior.spec.held_out(f._record.posterior.typical) for f in (pooled, whole)
-    )
-    assert np.ptp([np.sum(count * each) for each, count in scores]) < 1
+    each, count = pooled._record.spec.held_out(pooled._record.posterior.typical)
+    one_by_one = whole._record.spec.chain(whole._record.posterior.typical).held_out_log_density()
+    assert np.sum(count * each) == pytest.approx(one_by_one.sum(), abs=1)
 
 
 @pytest.mark.parametrize("seed", range(6))

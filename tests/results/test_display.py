@@ -44,7 +44,7 @@ def test_summary_flags_noise_that_breaks_the_model(seed):
         "heavy-tailed": rng.standard_t(2.5, 500),
     }
     for word, noise in noises.items():
-        flags = [n for n in ml2(x, np.sin(8 * x) + 0.2 * noise).summary().notes if "residuals" in n]
+        flags = ml2(x, np.sin(8 * x) + 0.2 * noise, noise="constant").summary().notes[2:]
         assert any(word in flag for flag in flags) == bool(word)
 
 

@@ -88,7 +88,8 @@ def test_the_manuals_calls_run(fits):
 def test_other_families_agree_with_leaving_each_point_out(family):
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 60)
     y = rng.poisson(300 + 3000 * np.exp(-(((x - 0.4) / 0.04) ** 2)))
-    fit = ml2(x, y, family=family, order=2, noise="auto" if family == "poisson" else "constant")
+    noise = "auto" if family == "poisson" else "constant"
+    fit = ml2(x, y, family=family, order=2, noise=noise, random_seed=0)
     posterior = fit._record.posterior
     exact = posterior.spec.held_out(posterior.typical)[0]
     assert_allclose(azs.loo(fit.idata, pointwise=True).elpd_i, exact, atol=0.25)
