@@ -1,7 +1,7 @@
 """The vectors' trend along x, found by the adaptive spline, which follows steps and peaks too."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,6 +12,7 @@ from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_observations
 from pm_multihyp.inference.climb import climb
 from pm_multihyp.model.options import Options
+from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.wanted import Noise
 
 # A trend that spends over this share of the points as parameters may be a random walk.
@@ -74,13 +75,20 @@ def _fit_curve(observations: Observations, heavy_tails: bool, progressbar: bool)
     """Fit one component.
 
     V varies by assumption: with constant noise, its loud stretches could pass for a ragged trend.
+    Student-t fits are too slow to try every order and jump, so a normal fit chooses those.
     """
+
+    def fit(**options: Any) -> Fit:
+        return fit_observations(observations, Options("evidence", **options), 0, progressbar)
+
     noise = Noise(varying=True, correlated=False, outliers=heavy_tails)
-    curve = fit_observations(observations, Options("evidence", noise=noise), 0, progressbar)
-    if curve.effective_parameters < _ROUGH * len(observations.rows):
-        return curve
-    walk = fit_observations(observations, Options("evidence", order=1, noise=noise), 0, progressbar)
-    return max(curve, walk, key=_held_out)
+    pilot = fit(noise=noise)
+    if pilot.effective_parameters > _ROUGH * len(observations.rows):
+        pilot = max(pilot, fit(noise=noise, order=1), key=_held_out)
+    if not heavy_tails:
+        return pilot
+    prior = SplinePrior(jumps=len(pilot.jumps) > 0)
+    return fit(family="student_t", noise="varying", order=pilot.order, prior=prior)
 
 
 def _held_out(curve: Fit) -> float:

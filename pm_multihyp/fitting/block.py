@@ -17,7 +17,7 @@ from pm_multihyp.data.intake import Abscissae, read, read_abscissae, read_query
 from pm_multihyp.distributions.latent import declare_curve
 from pm_multihyp.distributions.ops import SplineDraw
 from pm_multihyp.distributions.wander import Hint, hint_of, set_hint
-from pm_multihyp.fitting.starts import best_mode
+from pm_multihyp.fitting.starts import climbed
 from pm_multihyp.kernel import ORDERS
 from pm_multihyp.model.lifting import lifted
 from pm_multihyp.model.nodes import nearest
@@ -166,7 +166,7 @@ class AdaptiveCurve:
         # The hint's gaps must not move the nodes or the basis.
         place = np.argsort(readings.rows)[own.readings.rows]
         own = replace(own, spline=spline, readings=replace(own.readings, node=readings.node[place]))
-        mode = best_mode(own)
+        mode = climbed(own)[0]
         chain = mode.density.refined(mode.point).spec.chain(mode.point)
         log_sigma += np.log(1e3)
         value[place], log_sigma[place] = chain.value, chain.log_sigma

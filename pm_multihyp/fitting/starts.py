@@ -28,8 +28,8 @@ _FLAT_REACH = 40.0
 _SCATTERED_STARTS = 6
 
 
-def best_mode(spec: Spec, near: Point | None = None, noise: Point | None = None) -> SpecMode:
-    """Climb from one α, and from the mode of a similar model if given, and return the highest.
+def climbed(spec: Spec, near: Point | None = None, noise: Point | None = None) -> list[SpecMode]:
+    """Climb from one α, and from the mode of a similar model if given. The highest comes first.
 
     ``noise`` holds any better guesses at the noise's hyperparameters for the first of these.
     """
@@ -39,7 +39,7 @@ def best_mode(spec: Spec, near: Point | None = None, noise: Point | None = None)
     if spec.link is IDENTITY and isinstance(own := spec.readings, FamilyReadings):
         # From one α, a narrow peak would be taken for outliers and never found.
         cleaned = NormalReadings(own.rows, own.node, own.stand_in, own.log_inflation, "gaussian")
-        first |= best_mode(replace(spec, readings=cleaned), noise=noise).point
+        first |= climbed(replace(spec, readings=cleaned), noise=noise)[0].point
     starts = [first]
     if stiffness.hyperprior == "wander" and (tilt := _spacing_tilt(spec)).any():
         widely = {"log_scale": np.log(2 + tilt.std()), "log_range": np.zeros(())}
@@ -49,7 +49,7 @@ def best_mode(spec: Spec, near: Point | None = None, noise: Point | None = None)
     if stiffness.hyperprior != "wander" and len(first["u"]) > 1:
         scatter = np.random.default_rng(0).standard_normal((_SCATTERED_STARTS, len(first["u"])))
         starts += [first | {"u": first["u"] + 3 * (1 + offsets)} for offsets in scatter]
-    return find_modes(density, map(density.flatten, starts), _guide(spec))[0]
+    return find_modes(density, map(density.flatten, starts), _guide(spec))
 
 
 def mode_from(spec: Spec, point: Point) -> SpecMode:

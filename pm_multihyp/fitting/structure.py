@@ -1,6 +1,5 @@
 """The search over a model's structure, which changes one part at a time while that pays."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,13 +11,11 @@ from pm_multihyp.fitting.candidate import Candidate, best_predictor, most_probab
 from pm_multihyp.fitting.events import settle_jumps, settle_outliers, with_suspects
 from pm_multihyp.fitting.missed import leaves_cycle, starts_for_missed
 from pm_multihyp.fitting.parts import CONTINUOUS, Parts
-from pm_multihyp.fitting.starts import SpecMode, best_mode, first_point, mode_from
+from pm_multihyp.fitting.starts import SpecMode, climbed, first_point, mode_from
 from pm_multihyp.model.noise import UnevenNoise
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.wanted import Noise
 from pm_multihyp.progress import Report
-
-DEBUG = os.environ.get("DBG")
 
 # The log prior odds against each continuous part of the noise. Events have priors of their own.
 _PRICE = 3.0
@@ -95,19 +92,9 @@ class Search:
         for order in self.orders:
             self.report(description=f"Maximising the evidence at order {order}")
             is_known = known is not None and order == spec.spline.order
-            one = (
-                known if is_known else self._thorough(best_mode(spec.of_order(order), noise=noise))
-            )
+            one = known if is_known else self._thorough(climbed(spec.of_order(order), noise=noise))
             if is_known or order <= max(2, self.orders[0]) or not one.runs_off:
                 found.append(one)
-        if DEBUG:
-            print(
-                "order",
-                [
-                    (*parts.outline(r.spec), round(r.log_evidence, 1), round(r.merit, 1))
-                    for r in found
-                ],
-            )
         self.by_order[parts.outline(spec)[1:]] = found
         return found
 
@@ -167,18 +154,8 @@ class Search:
             others = self.by_order.get(parts.outline(plainer.spec)[1:], [])
             plainers = [plainer, *others * (part == "correlated")]
             predictive = fuller.held_out - max(one.held_out for one in plainers)
-            if DEBUG:
-                print(
-                    "   ",
-                    part,
-                    round(gain),
-                    round(predictive),
-                    leaves_cycle(fuller.spec, fuller.point),
-                )
             log_odds = min(log_odds, predictive + _allowance(part, fuller, gain))
         self.log_odds[part] = log_odds
-        if DEBUG:
-            print(part, parts.outline(fuller.spec), round(self.log_odds[part], 1))
         return log_odds
 
     def _with_unseen_noise(self, orders: list[Candidate]) -> Candidate | None:
@@ -202,7 +179,7 @@ class Search:
         for stiffer in spec.spline.order * np.array([0.5, 2.0]):
             found = settle_jumps(spec, point | {"u": filled + stiffer}, self.parts.least_jump)
             if len(np.setdiff1d(found.jumps.place, spec.jumps.place)):
-                return self._settled(self._thorough(best_mode(found, noise=best.noise_point)))
+                return self._settled(self._thorough(climbed(found, noise=best.noise_point)))
         return best
 
     def _settled(self, one: Candidate, outliers: bool = False) -> Candidate:
@@ -224,11 +201,15 @@ class Search:
     def _fitted(self, spec: Spec, like: Candidate, new_part: str = "") -> Candidate:
         """Climb from a similar model, and from one α, which leaves any new part more to do."""
         near, noise = parts.starts(spec, like, new_part)
-        return self._thorough(best_mode(spec, near, noise))
+        return self._thorough(climbed(spec, near, noise))
 
-    def _thorough(self, mode: SpecMode) -> Candidate:
-        """Climb again for any bumps or cycle that the mode has missed, and keep the best."""
-        one = self._consistent(mode)
+    def _thorough(self, modes: list[SpecMode]) -> Candidate:
+        """Climb again for any bumps or cycle that the best mode missed, and keep the best."""
+        # Under uneven noise, a mode can be the highest only by a height that it no longer has.
+        is_uneven = isinstance(modes[0].density.spec.noise, UnevenNoise)
+        one = most_probable(
+            [self._consistent(mode) for mode in (modes if is_uneven else modes[:1])]
+        )
         starts = starts_for_missed(one.spec, one.point)
         return best_predictor(
             [one, *(self._consistent(mode_from(one.spec, own)) for own in starts)]

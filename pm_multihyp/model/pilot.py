@@ -117,7 +117,7 @@ def _shared_noise(x: Floats, y: Floats, step: float, amplitude: float) -> Shared
     held = np.abs(np.diff(y, prepend=np.inf)) < tolerance / 2
     between = np.pad(np.abs(_off_line(x, y)) < tolerance, 1)
     for real in (~held, ~between):
-        if _LEAST_REAL <= len(np.unique(y[real])) and np.mean(real) < _MOST_REAL:
+        if len(np.unique(y[real])) >= _LEAST_REAL and np.mean(real) < _MOST_REAL:
             sd, apart = _roughness(x[real], y[real]), np.median(np.diff(x[real]))
             # Noise that is not far over the rounding makes such values by chance.
             if sd > 5 * tolerance and apart > 1.5 * np.median(np.diff(x)):

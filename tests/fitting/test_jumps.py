@@ -33,7 +33,7 @@ def test_jumps_are_listed_and_the_curve_keeps_its_slope(method):
 def test_the_band_and_the_interval_allow_for_a_jumps_place():
     covered, held, widths = [], [], []
     for seed in range(25):
-        truth = SMOOTH + 0.6 * (X > (at := 80 + 1.37 * seed))
+        truth = SMOOTH + 0.6 * ((at := 80 + 1.37 * seed) < X)
         fit = ml2(X, noisy(truth, seed), method="laplace", random_seed=0)
         band, beside = fit.predict(), np.abs(X - at) < 2
         covered.append(((band["lower"] <= truth) & (truth <= band["upper"]))[beside].mean())
@@ -82,7 +82,7 @@ def test_jumps_in_counts():
 @pytest.mark.parametrize("sd", [0.3, 0.003])
 def test_anything_quicker_than_the_shortest_is_noise(order, sd):
     x = np.arange(600.0)
-    slow, quick = np.sin(x / 30), np.sin(2 * np.pi * x / 10)
+    slow, quick = np.sin(x / 45), np.sin(2 * np.pi * x / 10)
     days = pd.Timestamp("2020") + pd.to_timedelta(x, "D")
     fit = ml2(days, noisy(slow + quick, sd=sd), order=order, prior=mh.SplinePrior(shortest="30D"))
     mean = fit.predict()["mean"].to_numpy()

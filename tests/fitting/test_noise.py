@@ -180,7 +180,7 @@ def test_overdispersed_counts_give_their_mean(family):
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
 def test_a_day_of_backlog_is_not_the_peak(family):
-    y = np.random.default_rng(0).poisson(40 + 300 * bell(X, 0.3, 0.1)) + 2500 * (X == X[240])
+    y = np.random.default_rng(0).poisson(40 + 300 * bell(X, 0.3, 0.1)) + 2500 * (X[240] == X)
     fit = ml2(X, y, family=family)
     assert list(fit.outliers.index) == [240]
     assert fit.peak().x["median"] == pytest.approx(0.3, abs=0.02)
@@ -196,7 +196,7 @@ def test_counts_with_correlated_wobble():
 
 
 def test_stated_noise_stays_as_stated():
-    y = WAVE + 0.3 * autoregression(0, 0.6) + 9 * (X == X[99])
+    y = WAVE + 0.3 * autoregression(0, 0.6) + 9 * (X[99] == X)
     for options in ({"noise": "constant"}, {"noise": "varying"}, {"sigma": 0.3}):
         fit = ml2(X, y, order=2, **options)
         assert not is_correlated(fit)
