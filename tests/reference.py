@@ -61,7 +61,7 @@ class Reference:
 def solve(x, order, boundary, end_scale, log_alpha, node, value, log_sigma, *further):
     """Condition on the values. ``x`` is None for the grid prior.
 
-    ``further`` may hold the log rates and loadings of drifts, columns, and each cell's jump variance.
+    ``further`` may hold the log rates and loadings of drifts, columns, and jumps' variances.
     """
     n = len(log_alpha)
     terms, polynomials = (

@@ -1,4 +1,4 @@
-"""Noisy readings of a whole `Chain`, drifts, jumps and columns included, as an observed variable."""
+"""Noisy readings of a whole `Chain`, with drifts, jumps and columns, as an observed variable."""
 
 from collections.abc import Sequence
 from typing import Any

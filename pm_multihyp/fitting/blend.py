@@ -50,7 +50,7 @@ def _values(spec: Spec, part: str, present: bool) -> Point:
     """Return what a point needs, beside its own values, to have the part or to lack it."""
     if part == "jumps":
         jumps = spec.jumps
-        return dict(zip(jumps.keys, (jumps.place, jumps.variance * present), strict=True))
+        return jumps.as_values(jumps.place, jumps.variance * present)
     assert spec.noise.correlation
     return {} if present else spec.noise.correlation.vanishing()
 

@@ -16,7 +16,7 @@ from pm_multihyp.results.posterior import PluggedIn
 _EVIDENCE_WEIGHT = 0.1
 # Leave-one-out scores are noisy by a nat or two, and wrongly taking order 1 costs most.
 _HANDICAP = {1: 3.0, 2: 0.5}
-# The nats for each fault of a high order, and the parameters beside its polynomial that a sound order has.
+# The nats for each fault of a high order, and the fewest parameters beside its polynomial.
 _UNSOUND, _COLLAPSED = 3.5, 2.0
 _WIDEST_SD = 10.0
 _PROBES = 48
@@ -38,8 +38,8 @@ class Candidate:
         """The sum of log p(yᵢ | other data).
 
         The hyperparameters have seen each yᵢ, which flatters it. To first order the excess is the
-        variance of that term over their posterior, and it is subtracted. Each outlier is charged for
-        having been known to be one.
+        variance of that term over their posterior, and it is subtracted. Each outlier is charged
+        for having been known to be one.
         """
         mode, (plugged_in, count) = self.mode, self.spec.held_out(self.mode.point)
         excess = 0.0
@@ -62,8 +62,8 @@ class Candidate:
     def _unsoundness(self) -> float:
         """The handicap of a high order for faults that no left-out point can show.
 
-        It may have collapsed onto its polynomial, and then its band ignores all bias. Or it may swing
-        further between the x than the data do, for which each replicate counts against it.
+        It may have collapsed onto its polynomial, and then its band ignores all bias. Or it may
+        swing further between the x than the data do, for which each replicate counts against it.
         """
         spline, node = self.spec.spline, self.spec.readings.node
         if spline.order <= 2 or not spline.continuous:

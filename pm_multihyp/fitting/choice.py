@@ -9,6 +9,7 @@ from scipy import special
 from pm_multihyp.arrays import Integers
 from pm_multihyp.fitting.candidate import Candidate
 from pm_multihyp.fitting.events import with_possible
+from pm_multihyp.fitting.fitter import Fitter
 from pm_multihyp.fitting.parts import Parts
 from pm_multihyp.fitting.starts import SpecMode, mode_from
 from pm_multihyp.fitting.structure import Search
@@ -70,7 +71,7 @@ def _search(plan: Plan, spec: Spec, options: Options, report: Report) -> Search:
     if noise.correlated and plan.pilot.shared.sd:
         noise = replace(noise, correlated=True, varying=noise.varying is True)
     uneven = options.noise != "varying" and not (prior.grid or prior.noise_scale)
-    return Search(Parts(plan, uneven), orders, noise, options.seeks_jumps, report)
+    return Search(Fitter(Parts(plan, uneven)), orders, noise, options.seeks_jumps, report)
 
 
 def _with_any_rival(search: Search, best: Candidate) -> Choice:

@@ -4,6 +4,8 @@ A loose α can stand in for either, and either for a narrow feature of the curve
 apart is that a feature has *shoulders*: the readings beside it go part of the way too.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import ndimage, special
 
@@ -57,7 +59,7 @@ def settle_outliers(spec: Spec, point: Point) -> Spec:
 
 
 def outlier_log_odds(spec: Spec, point: Point, estimates: Estimates) -> Floats:
-    """Return the log odds of an outlier at each reading, against noise or a feature of the curve."""
+    """Return the log odds of an outlier at each reading, against noise or a real feature."""
     at, held = _worth_weighing(estimates, spec.outliers), spec.outliers.place
     some, log_odds = estimates.take(at), np.full(len(estimates.size), -np.inf)
     plain = _against_looser(some, np.maximum(some.variance - some.noise, 0))
@@ -122,7 +124,7 @@ def log_weight(events: Events, spec: Spec, point: Point) -> float:
     return prior + float(np.sum(some.log_total() - some.log_factor(events.variance)))
 
 
-def _free_cells(count: int, jumps: Integers) -> Floats:
+def _free_cells(count: int, jumps: Integers) -> Any:
     """Mark the cells that are far enough from these jumps, and from the ends, to hold another."""
     taken = np.isin(np.arange(count), jumps)
     return ~ndimage.maximum_filter1d(taken, 2 * _APART - 1, mode="constant", cval=True)
@@ -148,7 +150,7 @@ def _against_looser(some: Estimates, of_curve: Floats) -> Floats:
 
 def _against_feature(
     log_odds: Floats,
-    is_held: Floats,
+    is_held: Any,
     spec: Spec,
     point: Point,
     sides: list[tuple[Integers, Floats]],

@@ -1,7 +1,7 @@
 """Starts for the search at which α is loose enough for bumps or cycles that a fit has missed.
 
-A stiff curve feels almost no pull to loosen at a feature much quicker than it can follow. So a climb
-from one α can end without the feature, and leave it to be taken for noise.
+A stiff curve feels almost no pull to loosen at a feature much quicker than it can follow. So a
+climb from one α can end without the feature, and leave it to be taken for noise.
 """
 
 from typing import Any
@@ -65,8 +65,10 @@ def _for_cycle(spec: Spec, point: Point, chain: Chain) -> Point:
     quieter = np.log(max(1 - share, 1e-4)) / 2
     chain = chain._replace(log_sigma=chain.log_sigma + quieter)
     u = _loosened(spec, point["u"], chain, np.full(len(chain.node), period / 9))
-    noise = {name: point[name] + quieter for name in ("noise_level", "noise_u") if name in point}
-    return noise | {"u": u, "level": u.mean(), "local": 0 * u, "log_scale": np.zeros(())}
+    noise: Point = {
+        name: point[name] + quieter for name in ("noise_level", "noise_u") if name in point
+    }
+    return noise | {"u": u, "level": np.array(u.mean()), "local": 0 * u, "log_scale": np.zeros(())}
 
 
 def _cycle(spec: Spec, chain: Chain) -> tuple[float, float]:

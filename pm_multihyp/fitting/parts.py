@@ -60,16 +60,24 @@ class Parts:
             return self.plan.with_varying_noise(spec, curve if self.uneven else None)
         if part == "correlated":
             return self.plan.with_correlation(spec)
-        return replace(spec, noise=replace(spec.noise, **{part: True}))
+        return _overdispersed(spec, True)
 
     def without(self, spec: Spec, part: str) -> Spec:
         """Return the spec without a part."""
         if part == "varying":
             return self.plan.with_constant_noise(spec)
-        if part in CONTINUOUS:
-            change = {"correlation": None} if part == "correlated" else {part: False}
-            return replace(spec, noise=replace(spec.noise, **change))
-        return replace(spec, **{part: Events(getattr(spec, part).name)})
+        if part == "correlated":
+            return self.plan.with_correlation(spec, False)
+        if part == "overdispersed":
+            return _overdispersed(spec, False)
+        if part == "jumps":
+            return replace(spec, jumps=Events("jump"))
+        return replace(spec, outliers=Events("outlier"))
+
+
+def _overdispersed(spec: Spec, overdispersed: bool) -> Spec:
+    assert isinstance(spec.noise, CountNoise)
+    return replace(spec, noise=replace(spec.noise, overdispersed=overdispersed))
 
 
 def starts(spec: Spec, like: Candidate, new_part: str) -> tuple[Point, Point]:

@@ -50,7 +50,7 @@ def _redrawn(spec: Spec, point: Point, doubtful: list[int], rng: np.random.Gener
     events: Point = {}
     if not spec.jumps.is_empty:
         place, variance = map(np.copy, spec.jumps.at(point))
-        events |= dict(zip(spec.jumps.keys, (place, variance), strict=True))
+        events |= spec.jumps.as_values(place, variance)
         for slot in doubtful:
             cells, estimates, log_odds = odds.whereabouts(spec, point | events, slot)
             scale, cell = divmod(_choose(log_odds.reshape(-1, 1), rng).item(), len(cells))
@@ -58,7 +58,7 @@ def _redrawn(spec: Spec, point: Point, doubtful: list[int], rng: np.random.Gener
     if not spec.outliers.is_empty:
         estimates, log_odds = odds.outlier_odds(spec, point | events)
         variance = _variance(_choose(log_odds, rng), estimates.noise)
-        events |= dict(zip(spec.outliers.keys, (spec.outliers.place, variance), strict=True))
+        events |= spec.outliers.as_values(spec.outliers.place, variance)
     return events
 
 

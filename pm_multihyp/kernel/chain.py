@@ -95,7 +95,7 @@ class Chain(NamedTuple):
     @classmethod
     def of(cls, arrays: Sequence[Any], continuous: bool) -> "Chain":
         """Return the chain that has these `arrays`, which its columns may follow."""
-        return cls(*arrays[:7], continuous, 0, *arrays[7:])  # type: ignore[call-arg, arg-type]
+        return cls(*arrays[:7], continuous, 0, *arrays[7:])  # type: ignore[call-arg]
 
     @property
     def arrays(self) -> tuple[Any, ...]:

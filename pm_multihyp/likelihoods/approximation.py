@@ -30,7 +30,7 @@ class Gradient(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """Data y from ``family``, about f: ``centre``, plus the chain's signal, plus independent normals.
+    """Data y from ``family``, about f: ``centre``, the chain's signal, and independent normals.
 
     Those have the variance ``excess``. The chain's values and noise are the current stand-ins for
     what each y says of its own f. Every search starts from them.
@@ -64,7 +64,8 @@ class Observed(NamedTuple):
         change = (family.weight(y, f + step) - family.weight(y, f - step)) / (2 * step)
         alone = evidence(nudge := by_weight * change / weight)
         nudged = evidence(f - self.centre + family.score(y, f) / weight + nudge)
-        by = Evidence._make(a - b + c for a, b, c in zip(nudged, alone, empty, strict=True))
+        fields: Any = zip(nudged, alone, empty, strict=True)
+        by = Evidence._make(total - own + fixed for total, own, fixed in fields)
         response = nudge + alone.value / weight
 
         def by_log_of(name: str) -> Floats:

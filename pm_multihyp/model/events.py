@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.arrays import Floats, Integers, Point
 from pm_multihyp.distributions.variables import is_empty
 from pm_multihyp.model.algebra import Values, add_at, library_of
 from pm_multihyp.model.lifting import OutsideGraph
@@ -55,6 +55,10 @@ class Events:
         if self.keys[0] not in point:
             return self.place, self.variance
         return point[self.keys[0]].astype(np.int64), point[self.keys[1]]
+
+    def as_values(self, place: Any, variance: Any) -> Point:
+        """Return what gives a draw these places and variances of its own."""
+        return dict(zip(self.keys, (place, variance), strict=True))
 
     def spread(self, point: Values, length: Any) -> Any:
         """Return the variance at each of so many cells or readings."""

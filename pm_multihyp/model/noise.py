@@ -86,7 +86,7 @@ class KnownNoise(NoiseModel):
 class CountNoise(KnownNoise):
     """For counts, whose mean sets their spread. Every σ is one, and only a unit.
 
-    Any further noise is on the link scale: correlated, or independent if they are ``overdispersed``.
+    Any further noise is on the link scale: correlated, or independent if ``overdispersed``.
     """
 
     overdispersed: bool = False
@@ -122,7 +122,7 @@ class InferredNoise(NoiseModel):
     dim: ClassVar[str | None]
 
     def declare(self) -> None:
-        """Give v's level the density r e⁻ʳ, r = (pilot / σ)², which lets σ grow but not collapse."""
+        """Give v's level the density r e⁻ʳ, r = (pilot / σ)²: σ may grow but not collapse."""
         self._declare_size(pm.Gumbel("noise_level", 0, 0.5))
         super().declare()
 

@@ -100,15 +100,15 @@ def whereabouts(spec: Spec, point: Values, slot: int) -> Whereabouts:
     """Weigh the places of one jump, near where the search put it, given the point's other jumps."""
     jumps, (place, variance) = spec.jumps, spec.jumps.at(point)
     others = np.where(np.arange(len(place)) == slot, 0, variance)
-    estimates = of_jumps(spec, {**point, **dict(zip(jumps.keys, (place, others), strict=True))})
+    estimates = of_jumps(spec, {**point, **jumps.as_values(place, others)})
     home, count = jumps.place[slot], len(estimates.size)
-    size, _, noise = estimates.take(home)
+    size, noise = float(estimates.size[home]), float(estimates.noise[home])
     # A small jump can stray further before the data object. None passes halfway to the next.
     reach = 0 if jumps.stated else int(min(10 + 100 * noise / max(size**2, 1e-9 * noise), count))
     borders = np.concatenate([[0], (jumps.place[1:] + jumps.place[:-1] + 1) // 2, [count]])
     cells = np.arange(max(home - reach, borders[slot]), min(home + reach + 1, borders[slot + 1]))
     some, width = estimates.take(cells), spec.spline.layout.width[cells]
-    prior = log_prior_odds(np.count_nonzero(others), count) + np.log(width / width.mean())
+    prior = log_prior_odds(int(np.count_nonzero(others)), count) + np.log(width / width.mean())
     return Whereabouts(cells, some, some.log_factors() + prior)
 
 

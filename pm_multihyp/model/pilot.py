@@ -20,7 +20,7 @@ _MOST_REAL, _LEAST_REAL, _MOST_HELD, _BESIDE_FLOOR = 0.6, 20, 0.8, 0.1
 
 
 class Shared(NamedTuple):
-    """Noise that neighbours must share, given how the data were recorded: its least sd and length."""
+    """The least sd and length of the noise that the recording makes neighbours share."""
 
     sd: float = 0.0
     length: float = 0.0

@@ -26,7 +26,7 @@ from pm_multihyp.precision import double_precision
 
 @dataclass(frozen=True)
 class Spec:
-    """Readings of a spline with any jumps, plus any terms, plus noise: all that is fixed before fitting."""
+    """Readings of a spline with its jumps, terms and noise: all but the hyperparameters."""
 
     spline: Spline
     noise: NoiseModel

@@ -10,7 +10,7 @@ Switch = bool | Literal["auto"]
 
 @dataclass(frozen=True, kw_only=True)
 class Noise:
-    """The structure of the noise, for `fit`. Each part is True, False, or "auto" to let the data say.
+    """The structure of the noise, for `fit`. Each part is True, False or "auto".
 
     Parameters
     ----------
@@ -19,8 +19,8 @@ class Noise:
     correlated
         Part of it is shared by nearby x, and wholly by tied x, as in drifts and batches.
     outliers
-        A few points have far larger errors. True looks for them, as "auto" does, but takes the
-        first as no surprise. Student-t and Bernoulli data have none.
+        A few points have far larger errors. True keeps any that are found, without weighing them
+        against a curve that bends to them. Student-t and Bernoulli data have none.
     overdispersed
         Poisson or binomial counts have independent noise on the link scale.
 

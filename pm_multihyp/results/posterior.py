@@ -70,11 +70,11 @@ class Posterior:
         """γ, the trace of the matrix that takes the data to the fitted curve, averaged."""
 
         def count(chain: Chain) -> float:
-            total = chain.moments().leverage.sum()
+            total = float(chain.moments().leverage.sum())
             if self.spec.noise.correlation:
                 by_loading = chain._replace(value=0 * chain.value).evidence().loading
-                total += chain.loading[:, 0] @ by_loading[:, 0]
-            return float(total)
+                total += float(chain.loading[:, 0] @ by_loading[:, 0])
+            return total
 
         return float(np.mean([count(self.spec.chain(point)) for point in self.components(200)]))
 

@@ -78,7 +78,7 @@ def of_signal(
     signal = posterior.mixture(x, measured=given_neighbours) if curve is None else curve
     points = posterior.components()
     if given_neighbours:
-        fresh = np.sqrt([[posterior.spec.noise.overdispersion(point)] for point in points])
+        fresh: Any = np.sqrt([[posterior.spec.noise.overdispersion(point)] for point in points])
     else:
         fresh = posterior.shared_sd(x, points) if posterior.spec.has_shared_noise else 0.0
     return signal._replace(sds=np.hypot(signal.sds, fresh))

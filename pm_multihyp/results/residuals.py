@@ -124,8 +124,8 @@ def _check_family(posterior: Posterior, readings: FamilyReadings) -> list[str]:
     if not (named := [fault for fault, is_found in faults.items() if is_found]):
         return []
     return [
-        f"The data {' and '.join(named)} than family={readings.family!r} allows, so the bands may be "
-        "off, above all for new data. Try another family or noise."
+        f"The data {' and '.join(named)} than family={readings.family!r} allows, so the bands "
+        "may be off, above all for new data. Try another family or noise."
     ]
 
 

@@ -113,12 +113,12 @@ def calibrate(
         With a truth, the degrees of freedom of Student-t data or the concentration of negative
         binomial data.
     correlation_length, correlated_share
-        With a truth, this share of the noise's variance has the correlation exp(-distance / length).
+        With a truth, this share of the variance has the correlation exp(-distance / length).
     outlier_rate
         With a truth, the chance that a point has a further normal error, of 20 times the noise's
         sd, or of 2.5 on the link scale for counts.
     link_sigma
-        With a truth, the sd of normal noise on the link scale of counts. The truth stays their mean.
+        With a truth, the sd of normal noise on the link scale of counts. The truth is their mean.
     methods
         Names of methods, or a dict from label to the options of `fit` that differ. The default
         is all three methods, or the one that ``method=`` names.

@@ -1,4 +1,4 @@
-"""Drifts, jumps and columns against the 300-digit reference, and the guards on the kernel's memory."""
+"""Drifts, jumps and columns against the 300-digit reference, and the guards on memory."""
 
 import numpy as np
 import pytest
