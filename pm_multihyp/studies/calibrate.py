@@ -14,7 +14,10 @@ from pm_multihyp.checks import check_between, check_choice, check_count
 from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.fitting.fit import fit_quietly
 from pm_multihyp.inference.estimate import METHOD_NAMES
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.options import METHODS
+from pm_multihyp.model.wanted import Noise
 from pm_multihyp.results import drawing
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
@@ -105,7 +108,7 @@ def calibrate(
     truth
         The true curve on the data's scale, as values at x or as a function of x. With None, each
         data set comes from the prior, and ``order``, ``noise`` and the prior's scales must be
-        fixed in ``options``.
+        fixed in ``options``. Counts then have no further noise unless a `Noise` states it.
     sigma
         The noise's sd, one number or one a point. With a truth, the fits are not told it, unless
         a method's options hold ``sigma``. Without one, it is known to them.
@@ -160,6 +163,8 @@ def calibrate(
     if truth is None:
         if flaws != Flaws():
             raise ValueError("truth=None draws the noise from the prior too. State it with noise=.")
+        if FAMILIES[family].link is not IDENTITY and options.get("noise", "auto") == "auto":
+            options["noise"] = Noise.independent()
         data = from_prior(observations, family, options, replicates, rng)
         options |= {"sigma": observations.sigma}
     else:
