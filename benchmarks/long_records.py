@@ -76,7 +76,8 @@ def side_by_side(kind, seed):
     y = rng.normal(truth := curve(x))
     pooled = measure(x, y, truth)
     with patch("pm_multihyp.model.planning.MOST_UNPOOLED", n):
-        whole = measure(x, y, truth)
+        whole = pooled if pooled["fitted"] == f"{n:,}" else measure(x, y, truth)
+    print(kind, pooled, whole, file=sys.stderr)
     return {
         "points": n,
         "fitted": pooled["fitted"],

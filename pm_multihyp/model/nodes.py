@@ -31,6 +31,12 @@ def grid_nodes(x: Floats) -> Floats:
     raise ValueError("grid=True needs evenly spaced x (gaps and ties are fine). Use grid=False.")
 
 
+def is_tied(x: Floats) -> np.ndarray:
+    """Mark those of the sorted x that another equals."""
+    same = np.diff(x) == 0
+    return np.asarray(np.append(same, False) | np.append(False, same))
+
+
 def with_ties_joined(x: Floats) -> Floats:
     """Give each of the sorted x the value of the one before, if rounding could explain their gap.
 

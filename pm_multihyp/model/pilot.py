@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.model.nodes import is_tied
 
 # Double precision cannot resolve noise much below this share of the curve's size.
 RESOLUTION = 1e-7
@@ -131,9 +132,9 @@ def _shared_noise(x: Floats, y: Floats, step: float, amplitude: float) -> Shared
 
 def _copies(x: Floats, y: Floats) -> Any:
     """Mark each row that repeats an earlier one."""
-    if np.diff(x).all():
-        return np.zeros(len(x), bool)
-    return pd.DataFrame({"x": x, "y": y}).duplicated().to_numpy()
+    marked = is_tied(x)
+    marked[marked] = pd.DataFrame({"x": x[marked], "y": y[marked]}).duplicated()
+    return marked
 
 
 def _off_line(x: Floats, y: Floats) -> Floats:

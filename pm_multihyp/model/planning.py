@@ -159,10 +159,11 @@ class Plan:
         order of their y, so that the order in which they were given does not matter.
         """
         rows, x = self._by_x, self._x
-        if not (np.diff(x[rows]) == 0).any():
-            return rows
-        rows = rows[np.lexsort((rows, self.observations.y[rows], x[rows]))]
-        return rows[np.lexsort((np.random.default_rng(0).random(len(rows)), x[rows]))]
+        tied = np.flatnonzero(placing.is_tied(x[rows]))
+        some, rows = rows[tied], rows.copy()
+        some = some[np.lexsort((some, self.observations.y[some], x[some]))]
+        rows[tied] = some[np.lexsort((np.random.default_rng(0).random(len(some)), x[some]))]
+        return rows
 
     @cached_property
     def _by_x(self) -> Integers:
