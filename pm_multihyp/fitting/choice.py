@@ -29,6 +29,7 @@ from pm_multihyp.results.record import Doubt
 
 # How far, in posterior sds, finer bins may move the curve.
 _POOLING_TOLERANCE = 0.02
+_ABOUT_JUMP = np.arange(-32, 33)
 
 
 class Choice(NamedTuple):
@@ -130,6 +131,11 @@ def _finer_edges(plan: Plan, mode: SpecMode) -> Integers | None:
     x = finer.spline.nodes[finer.readings.node]
     coarse, fine = (PluggedIn.at(own, mode.point).mixture(x) for own in (spec, finer))
     moved = x[np.abs(coarse.mean - fine.mean) > _POOLING_TOLERANCE * fine.sd]
+    # A jump can lie only between bins, so those about it are made exact.
+    about = (
+        np.searchsorted(plan.sorted.x, spec.spline.nodes[spec.jumps.place])[:, None] + _ABOUT_JUMP
+    )
+    moved = np.append(moved, plan.sorted.x.take(about, mode="clip"))
     bins = np.searchsorted(plan.sorted.x[edges[:-1]], moved, "right") - 1
     chosen = np.convolve(np.bincount(bins, minlength=len(edges) - 1), np.ones(3), "same") > 0
     refined = plan.sorted.split(edges, chosen)

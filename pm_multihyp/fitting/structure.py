@@ -180,4 +180,7 @@ def _allowance(part: str, fuller: Candidate, gain: float) -> float:
     if part != "correlated":
         return -_PRICE
     # A curve that follows the noise predicts nearly as well as the right model does.
-    return -1.0 if leaves_cycle(fuller.spec, fuller.point) else gain / 4 - 1
+    if not leaves_cycle(fuller.spec, fuller.point):
+        return gain / 4 - 1
+    # And correlated noise predicts a faint cycle a little better than a curve through it does.
+    return -1 - 0.01 * len(fuller.spec.readings.rows)
