@@ -9,6 +9,7 @@ from pm_multihyp.arrays import SMALL_STEP, Floats, Point
 from pm_multihyp.fitting.events import log_weight
 from pm_multihyp.fitting.starts import SpecMode
 from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.model.noise import ConstantNoise
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.posterior import PluggedIn
 
@@ -108,6 +109,14 @@ class Candidate:
     def passes_through(self) -> bool:
         """Whether the curve is anywhere so loose that the noise there cannot be seen."""
         return bool(self.spec.chain(self.point).moments().leverage.max() > 0.7)
+
+    @property
+    def is_at_floor(self) -> bool:
+        """Whether the noise is about as small as it may be, so that it has no room to vary."""
+        noise = self.spec.noise
+        return isinstance(noise, ConstantNoise) and bool(
+            noise.pilot * np.exp(noise.log_size(self.point)) < noise.floor / 2
+        )
 
     @property
     def noise_point(self) -> Point:

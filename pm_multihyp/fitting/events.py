@@ -73,7 +73,7 @@ def outlier_log_odds(spec: Spec, point: Point, estimates: Estimates) -> Floats:
 def settle_jumps(spec: Spec, point: Point, least: float) -> Spec:
     """Drop the jumps that are not probable or are under the ``least`` size, and add others."""
     dropped = np.zeros(len(spec.spline.nodes) - 1, bool)
-    for _ in range(_MOST_ROUNDS):
+    for turn in range(_MOST_ROUNDS):
         estimates, held = odds.of_jumps(spec, point), spec.jumps.place
         log_odds = jump_log_odds(spec, point, estimates)
         log_odds[np.abs(estimates.size) < least] = -np.inf
@@ -81,7 +81,8 @@ def settle_jumps(spec: Spec, point: Point, least: float) -> Spec:
         # One jump makes others seem likely far around it, so only the likeliest are added at once.
         others = np.where(free, log_odds, 0).clip(0)
         new = _local_maxima(others * (others > others.max() / 2), 5 * _APART)
-        kept = held[log_odds[held] > 0]
+        # A jump cannot be judged while another nearby is still missing.
+        kept = held if len(new) and turn < _MOST_ROUNDS / 3 else held[log_odds[held] > 0]
         dropped[np.setdiff1d(held, kept)] = True
         place = np.append(kept, new) if len(kept) == len(held) else kept
         spec = with_events(spec, spec.jumps, place, estimates.plugged_in[place])

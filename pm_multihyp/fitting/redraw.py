@@ -54,10 +54,10 @@ def _redrawn(spec: Spec, point: Point, doubtful: list[int], rng: np.random.Gener
         for slot in doubtful:
             cells, estimates, log_odds = odds.whereabouts(spec, point | events, slot)
             scale, cell = divmod(_choose(log_odds.reshape(-1, 1), rng).item(), len(cells))
-            place[slot], variance[slot] = cells[cell], _variance(scale, estimates.noise[cell])
+            place[slot], variance[slot] = cells[cell], _variance(scale, estimates.take(cell))
     if not spec.outliers.is_empty:
         estimates, log_odds = odds.outlier_odds(spec, point | events)
-        variance = _variance(_choose(log_odds, rng), estimates.noise)
+        variance = _variance(_choose(log_odds, rng), estimates)
         events |= spec.outliers.as_values(spec.outliers.place, variance)
     return events
 
@@ -68,8 +68,8 @@ def _choose(log_odds: Floats, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(np.argmax(with_none + rng.gumbel(size=with_none.shape), axis=0))
 
 
-def _variance(scale: np.ndarray | int, noise: Floats) -> Floats:
-    return np.asarray(np.append(odds.SCALES, 0)[scale] ** 2 * noise)
+def _variance(scale: np.ndarray | int, estimates: odds.Estimates) -> Floats:
+    return estimates.variance_at(np.append(odds.SCALES, 0)[scale])
 
 
 def _mean(spec: Spec, point: Point) -> Floats:

@@ -104,6 +104,8 @@ class Search:
     def _toggled(self, best: Candidate, part: str) -> Candidate:
         """Add or drop a continuous part of the noise, if that is better."""
         fuller, plainers = best, []
+        if part == "varying" and best.is_at_floor:
+            return best
         if not has(best.spec, part):
             fuller, plainers = self.fitter.settled(self.fitter.adding(best, part)), [best]
             if self._weigh(part, fuller, best) < 0:
@@ -155,7 +157,7 @@ class Search:
         best = most_probable(orders)
         higher = [one for one in orders if one.spec.spline.order > best.spec.spline.order]
         is_free = self.noise.varying == "auto" and not has(best.spec, "varying")
-        if not (is_free and higher and best.passes_through):
+        if not (is_free and higher and best.passes_through) or best.is_at_floor:
             return None
         fuller = self.fitter.settled(self.fitter.adding(higher[0], "varying"))
         beats_all = fuller.merit > best_predictor(orders).merit + 3 * _PRICE

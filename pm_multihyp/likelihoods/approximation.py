@@ -122,7 +122,11 @@ class Observed(NamedTuple):
             weight = gain * np.exp(-2 * chain.log_sigma)
             before = chain.value + self.centre - mean
             after = pull / np.maximum(weight, np.exp(-2 * aim.log_sigma))
-            chain = self._standing_in(mean - self.centre + (before + after) / 2, weight)
+            # These values keep each stand-in's pull, and so the mean. No step may move that by over
+            # an sd, or data that bound it on one side only would throw it back and forth.
+            still, step = mean - self.centre + before / gain, (before + after) / 2 - before / gain
+            moved = np.max(np.abs(self._solve(step, weight)[0]) / sd)
+            chain = self._standing_in(still + step / max(moved, 1), weight)
             if max(np.abs(gain - 1).max(), np.max(np.abs(after - before) * weight * sd)) < 1e-3:
                 break
         return chain

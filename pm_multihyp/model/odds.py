@@ -12,36 +12,53 @@ from scipy import special
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.kernel import Chain
+from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.algebra import Values
 from pm_multihyp.model.events import Events
 from pm_multihyp.model.spec import Spec
 
-# An event's prior sd is one of these multiples of the noise. Their chances fall only slowly.
-SCALES = 3.0 ** np.arange(1, 17)
+# An event's prior sd is one of these multiples of the noise, whose chances fall only slowly. The
+# last few reach the values with which files mark a missing reading.
+SCALES = 3.0 ** np.append(np.arange(1, 15), np.arange(15, 90, 5))
 LOG_CHANCES = special.log_softmax(-np.log(SCALES) / 2)
+# Past this, the misfit of having no event grows only as its log. Otherwise it would round away the
+# differences between the scales.
+_HOPELESS = 1e9
+# Counts often bound a step on one side only, so on their link scale its sd is limited.
+_WIDEST_ON_LINK = 6.0
 # The shape of the gamma prior on the events' rate. It makes the first dear, and later ones cheap.
 _RATE_SHAPE = 0.15
 
 
 class Estimates(NamedTuple):
-    """For each place, d and V as if it had no event, and the variance of the noise there."""
+    """For each place, d and V as if it had no event, and the variance of the noise there.
+
+    No event's prior variance is over ``most``.
+    """
 
     size: Floats
     variance: Floats
     noise: Floats
+    most: float = np.inf
 
     def take(self, places: Any) -> "Estimates":
         """Return those of some places."""
-        return Estimates._make(field[places] for field in self)
+        return Estimates(self.size[places], self.variance[places], self.noise[places], self.most)
 
     def log_factor(self, variance: Any) -> Floats:
         """Return the log Bayes factor for adding this variance to each size's."""
-        ratio = variance / self.variance
-        return np.asarray(self.size**2 / self.variance * ratio / (1 + ratio) - np.log1p(ratio)) / 2
+        without = self.size**2 / self.variance
+        without = np.minimum(without, _HOPELESS * np.log(np.maximum(without / _HOPELESS, 1) * np.e))
+        misfit = self.size**2 / (self.variance + variance)
+        return np.asarray(without - misfit - np.log1p(variance / self.variance)) / 2
+
+    def variance_at(self, scale: Any) -> Floats:
+        """Return the prior variance of an event that has this scale."""
+        return np.asarray(np.minimum(scale**2 * self.noise, self.most))
 
     def log_factors(self) -> Floats:
         """Return it for each of the `SCALES`, one a row, times that scale's prior chance."""
-        return self.log_factor(SCALES[:, None] ** 2 * self.noise) + LOG_CHANCES[:, None]
+        return self.log_factor(self.variance_at(SCALES[:, None])) + LOG_CHANCES[:, None]
 
     def log_total(self) -> Floats:
         """Return the log Bayes factor of an event of any scale."""
@@ -50,7 +67,7 @@ class Estimates(NamedTuple):
     @property
     def plugged_in(self) -> Floats:
         """The variance that stands for the scales' posterior."""
-        return np.maximum(self.size**2, SCALES[0] ** 2 * self.noise)
+        return np.clip(self.size**2, self.variance_at(SCALES[0]), self.most)
 
 
 def log_prior_odds(others: int, places: int) -> float:
@@ -64,7 +81,9 @@ def of_outliers(spec: Spec, point: Values) -> Estimates:
     _, _, mean, variance, _ = chain.moments()
     own, noise = spec.outliers.spread(point, len(chain.node)), np.exp(2 * usual.log_sigma)
     # Subtracting a huge variance can round away the rest.
-    return Estimates(chain.value - mean, np.maximum(variance - own, noise), noise_of(usual))
+    return Estimates(
+        chain.value - mean, np.maximum(variance - own, noise), noise_of(usual), _most(spec)
+    )
 
 
 def of_jumps(spec: Spec, point: Values) -> Estimates:
@@ -73,7 +92,13 @@ def of_jumps(spec: Spec, point: Values) -> Estimates:
     (score, information), own = chain.jump_scores(), spec.jumps.spread(point, len(chain.width))
     noise = np.interp(np.arange(len(own)) + 0.5, chain.node, noise_of(usual))
     information = np.maximum(information, 1e-30 / noise)
-    return Estimates(score / information, np.maximum(1 / information - own, 1e-12 * own), noise)
+    return Estimates(
+        score / information, np.maximum(1 / information - own, 1e-12 * own), noise, _most(spec)
+    )
+
+
+def _most(spec: Spec) -> float:
+    return np.inf if spec.link is IDENTITY else _WIDEST_ON_LINK**2
 
 
 def _chains(spec: Spec, point: Values) -> tuple[Chain, Chain]:

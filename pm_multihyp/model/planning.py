@@ -36,6 +36,8 @@ from pm_multihyp.model.terms import Columns, Context, PreparedTerm, Term
 
 # The prior sd of a known jump, in amplitudes.
 _BREAK_SD = 5.0
+# A lone value that is so many times the data's spread from the rest would swamp their resolution.
+_ABSURD = 1e4
 
 
 @dataclass(frozen=True)
@@ -198,8 +200,15 @@ class Plan:
 
     @cached_property
     def _trusted(self) -> Floats:
-        """The y that set the scales: without outliers, if the family expects them."""
-        return self._xy[1] if self.family == "gaussian" else without_outliers(*self._xy)
+        """The y that set the scales: without outliers, or for normal data without absurd ones."""
+        x, y = self._xy
+        if self.family != "gaussian":
+            return without_outliers(x, y)
+        low, high = np.quantile(y[:: 1 + len(y) // 1000], [0.1, 0.9])
+        is_absurd = np.abs(y - low) > _ABSURD * (high - low)
+        return (
+            np.where(is_absurd, without_outliers(x, y), y) if high > low and is_absurd.any() else y
+        )
 
     @cached_property
     def _scales(self) -> tuple[float, float]:

@@ -105,3 +105,22 @@ def test_anything_quicker_than_the_shortest_is_noise(order, sd):
 def test_bad_statements_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ml2(X, SMOOTH, prior=mh.SplinePrior(**options))
+
+
+def test_a_square_wave_has_every_jump():
+    sizes = ml2(X, noisy((X + 5) // 13 % 2, sd=0.01)).jumps["size"].abs()
+    assert np.count_nonzero(sizes > 0.9) == 15
+
+
+@pytest.mark.parametrize("sd", [1e-6, 0])
+def test_an_enormous_jump_has_one_place(sd):
+    band = ml2(X, noisy(1.0 * (X > 77), sd=sd), method="laplace").predict()
+    assert np.abs(band[["lower", "upper"]].T - (X > 77)).max(axis=None) < 1e-5
+
+
+def test_a_step_in_binary_data_stays_finite():
+    fit = ml2(X, X > 100, family="bernoulli")
+    band = fit.predict([80, 120])
+    assert fit.effective_parameters > 1
+    assert band["upper"][0] < 0.25
+    assert band["lower"][1] > 0.75

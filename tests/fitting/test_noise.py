@@ -247,3 +247,15 @@ def test_pooling_hides_none_of_them():
     assert fit.jumps["x"].to_numpy() == pytest.approx([0.6], abs=3e-4)
     assert list(ml2(x.round(2), smooth + 40 * (x == x[777])).outliers.index) == [777]
     assert is_correlated(ml2(x[::3], smooth[::3] + 0.3 * autoregression(1, 0.9, 10_000), order=3))
+
+
+@pytest.mark.parametrize("fill", [-9999, 1e20, 9.97e36])
+def test_a_fill_value_is_an_outlier(fill):
+    y, is_filled = WAVE + 0.2 * normals(0), np.isin(np.arange(300), [31, 222])
+    fit = laplace(X, np.where(is_filled, fill, y))
+    assert list(fit.outliers.index) == [31, 222]
+    assert np.abs(fit.predict()["mean"] - laplace(X, y).predict()["mean"]).max() < 0.04
+
+
+def test_exact_data_have_constant_noise():
+    assert ml2(X, WAVE).noise_model == ml2(X, 2 * X).noise_model == "constant"
