@@ -18,6 +18,7 @@ from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions.evaluated import Evaluated
+from pm_multihyp.distributions.loops import gather, scatter
 from pm_multihyp.distributions.ops import PLAIN, SplineEvidence, SplineSolve
 from pm_multihyp.distributions.variables import is_empty, normal_logp, unbatched_inputs
 from pm_multihyp.kernel import Chain
@@ -144,11 +145,11 @@ def declare_excess(curve: Any, stand_ins: Chain, excess: Any, places: Any) -> Te
 
     The model's variable measures each from its posterior given the stand-in, in posterior sds.
     """
-    variance, noise = excess[places], pt.exp(2 * stand_ins.log_sigma[places])
-    mean = (stand_ins.value - curve)[places] * pt.sqrt(variance) / (variance + noise)
+    variance, noise = gather(excess, places), pt.exp(2 * gather(stand_ins.log_sigma, places))
+    mean = gather(stand_ins.value - curve, places) * pt.sqrt(variance) / (variance + noise)
     sd = pt.sqrt(noise / (variance + noise))
     shifts = pm.Normal("excess_shifts", -mean / sd, 1 / sd, shape=(places.shape[0],))
-    return curve[places].inc(pt.sqrt(variance) * (mean + sd * shifts))
+    return curve + scatter(pt.sqrt(variance) * (mean + sd * shifts), places, curve.shape[0])
 
 
 class LaplaceEvidence(Evaluated):

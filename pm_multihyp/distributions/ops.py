@@ -214,7 +214,7 @@ class SplineSolve(_KernelOp):
 def _share_of_jump(chain: Sequence[Any]) -> Any:
     """Return the jump's share of the variance of each cell's last input."""
     order, jump = chain[_END_ROWS].shape[0], chain[_JUMP]
-    loading = pt.as_tensor(LEGENDRE.diagonal())[order - 1]
+    loading = pt.as_tensor(LEGENDRE.diagonal().copy())[order - 1]
     own = (2 * order - 1) * loading**2 * chain[_WIDTH] ** (2 * order - 1)
     return jump / (jump + own * pt.exp(-chain[_LOG_ALPHA]))
 

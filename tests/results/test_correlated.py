@@ -106,13 +106,17 @@ def test_cross_validation_scores_given_the_neighbours(fit):
     assert any("correlation" in note for note in scores.notes)
 
 
+# Of 250 estimates of Pareto k, one may pass 0.7 by chance. Their bulk is checked below.
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 @pytest.mark.parametrize("method", ["evidence", "laplace"])
 def test_leave_one_out_and_replicates(method):
     y = Y + 6 * np.isin(np.arange(250), [40, 170])
     fit = ml2(X, y, method=method, draws=2000, random_seed=0)
     assert list(fit.outliers.index) == [40, 170]
     assert stats.kstest(azs.loo_pit(fit.idata)["y"], "uniform").pvalue > 0.05
-    held_out = azs.loo(fit.idata, pointwise=True).elpd_i.to_numpy()
+    loo = azs.loo(fit.idata, pointwise=True)
+    held_out = loo.elpd_i.to_numpy()
+    assert np.quantile(loo.pareto_k, 0.99) < 0.6
     refitted = mh.compare({"a": fit}, cv=25, progressbar=False).table.loc[
         "cross-validated log density"
     ]
