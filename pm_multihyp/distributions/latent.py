@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions.evaluated import Evaluated
 from pm_multihyp.distributions.loops import gather, scatter
-from pm_multihyp.distributions.ops import PLAIN, SplineEvidence, SplineSolve
-from pm_multihyp.distributions.variables import is_empty, normal_logp, unbatched_inputs
+from pm_multihyp.distributions.ops import SplineEvidence, SplineSolve
+from pm_multihyp.distributions.variables import ChainRV, is_empty, normal_logp, unbatched_inputs, whole_chain
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
@@ -53,7 +53,7 @@ def _count_shifts(chain: Sequence[Any]) -> Any:
     return node.shape[0] + (width.shape[0] + 1) * _state_size(chain)
 
 
-class ShiftsRV(SymbolicRandomVariable):
+class ShiftsRV(ChainRV):
     """The random variable behind `GridShifts`."""
 
     name = "shifts"
@@ -65,7 +65,7 @@ class ShiftsRV(SymbolicRandomVariable):
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
         """Draw a curve from the prior, and then one of the many shifts that lead to it."""
         outer, inner = unbatched_inputs(rng, size, parameters)
-        rng, chain = inner[0], _whole(inner[2:])
+        rng, chain = inner[0], whole_chain(inner[2:])
         value, log_sigma = chain[_DATA]
         rng, wanted = standard_normals((_count_shifts(chain),), rng)
         rng, spare = standard_normals((wanted.shape[0],), rng)
@@ -110,14 +110,9 @@ class SignalShifts(pm.Continuous):
     rv_op = SignalShiftsRV.rv_op
 
 
-def _whole(arrays: Sequence[Any]) -> list[Any]:
-    """Return `Chain.arrays`, given them or only the first seven."""
-    return [*arrays, *map(pt.as_tensor, PLAIN)][:10]
-
-
 @_logprob.register(ShiftsRV)
 def _shifts_logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: Any) -> Any:
-    chain = _whole(arrays)
+    chain = whole_chain(arrays)
     [shifts], (value, log_sigma) = values, chain[_DATA]
     curve = shifted_curve(shifts, chain, op.continuous)[0]
     evidence = SplineEvidence.apply(*chain, continuous=op.continuous)[0]
@@ -127,7 +122,7 @@ def _shifts_logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: A
 
 @_support_point.register(ShiftsRV)
 def _unshifted(op: Any, variable: Any, rng: Any, size: Any, *chain: Any) -> TensorVariable:
-    return pt.zeros((_count_shifts(_whole(chain)),))
+    return pt.zeros((_count_shifts(whole_chain(chain)),))
 
 
 def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:

@@ -128,7 +128,7 @@ def _recover_batch(parameters: list[Any], continuous: bool, rng: np.random.Gener
 
 def _evaluate_parameters(model: pm.Model, variable: Any, posterior: xr.Dataset) -> list[Any]:
     """Return the variable's parameters and observed value at each draw."""
-    parameters = variable.owner.op.dist_params(variable.owner)
+    _rng, _size, *parameters = variable.owner.inputs
     outputs = [*parameters, model.rvs_to_values[variable].astype("float64")]
     inputs = [rv for rv in ancestors(outputs, blockers=model.free_RVs) if rv in model.free_RVs]
     # A parameter may be another observed variable, which then stands for its data.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorVariable
@@ -14,7 +14,7 @@ from pytensor.tensor import TensorVariable
 from pm_multihyp.distributions.evaluated import Evaluated
 from pm_multihyp.distributions.ops import SplineEvidence
 from pm_multihyp.distributions.splines import LaidOutContinuousSpline, LaidOutSpline
-from pm_multihyp.distributions.variables import is_empty, unbatched_inputs
+from pm_multihyp.distributions.variables import ChainRV, is_empty, unbatched_inputs
 from pm_multihyp.internals.graphs import runs_in_python
 from pm_multihyp.kernel import Chain
 from pm_multihyp.stacks import standard_normals
@@ -64,7 +64,7 @@ class SignalDraw(Op):
 runs_in_python(SignalDraw)
 
 
-class MarginalSignalRV(SymbolicRandomVariable):
+class MarginalSignalRV(ChainRV):
     """The random variable behind `MarginalSignal`."""
 
     name = "marginal_signal"

@@ -3,6 +3,7 @@
 All have the same parameters: a `Chain`'s arrays, with the values' mean in place of the values.
 """
 
+from collections.abc import Sequence
 from math import comb
 from typing import Any
 
@@ -11,12 +12,14 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
 from pymc.logprob.abstract import _logprob
-from pymc.pytensorf import normalize_rng_param
+from pymc.pytensorf import normalize_rng_param, rvs_in_graph
+from pytensor.graph import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pm_multihyp.distributions.ops import PLAIN, SplineDraw, SplineEvidence
+from pm_multihyp.kernel import Chain
 from pm_multihyp.stacks import standard_normals
 
 
@@ -32,6 +35,25 @@ def unbatched_inputs(rng: Any, size: Any, parameters: Any) -> tuple[list[Any], l
     if not rv_size_is_none(outer[1]) and pt.get_vector_length(outer[1]):
         raise NotImplementedError("This variable has no batches.")
     return outer, inner
+
+
+class ChainRV(SymbolicRandomVariable):
+    """A variable with no batches, whose inputs are a chain's arrays and perhaps its columns."""
+
+    def dist_params(self, node: Apply) -> list[Any]:
+        """Return what PyMC prints: α, and whatever else of the chain has hyperparameters."""
+        chain = Chain.of(whole_chain(node.inputs[2:]), True)
+        rest = chain.log_sigma, chain.log_rate, chain.loading, chain.columns
+        return [chain.log_alpha, *(own for own in rest if _is_random(own))]
+
+
+def _is_random(array: Any) -> bool:
+    return isinstance(array, Variable) and bool(rvs_in_graph(array))
+
+
+def whole_chain(arrays: Sequence[Any]) -> list[Any]:
+    """Return `Chain.arrays` and any columns, given them or only the first seven."""
+    return [*arrays, *map(pt.as_tensor, PLAIN[len(arrays) - 7 :])]
 
 
 class SplineRV(SymbolicRandomVariable):

@@ -27,6 +27,8 @@ class NoiseModel(ABC):
     log_fixed: Floats
     correlation: Correlation | None = field(default=None, kw_only=True)
     name: ClassVar[str]
+    # What any sd that is inferred lies along.
+    dim: ClassVar[str | None] = None
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -119,7 +121,6 @@ class InferredNoise(NoiseModel):
 
     pilot: float
     floor: float
-    dim: ClassVar[str | None]
 
     def declare(self) -> None:
         """Give v's level the density r e⁻ʳ, r = (pilot / σ)²: σ may grow but not collapse."""
@@ -158,7 +159,7 @@ class InferredNoise(NoiseModel):
 class ConstantNoise(InferredNoise):
     """One σ."""
 
-    name, dim = "constant", None
+    name = "constant"
 
     def log_size(self, point: Values) -> Any:
         return point["noise_level"]

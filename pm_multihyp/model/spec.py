@@ -48,7 +48,8 @@ class Spec:
         if spline.layout.continuous and not self.jumps.is_empty:
             chain = chain._replace(jump=self.jumps.spread(point, chain.width.shape[0]))
         if noise.correlation:
-            loading = noise.correlated_sd(point) * library_of(log_alpha).ones_like(log_alpha)
+            sd = label("correlated_sigma", noise.correlated_sd(point), dims=noise.dim)
+            loading = sd * library_of(sd).ones(chain.width.shape[0] + 1)
             chain = Drift(-noise.correlation.log_length(point), loading).added_to(chain)
         for term in self.terms:
             chain = term.at(point).added_to(chain)

@@ -34,6 +34,16 @@ def test_it_fits_on_a_slide(fit):
     assert set(X) <= set(fit.model.coords["node"])
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_it_still_fits_with_correlated_noise_and_a_jump(family):
+    noise, prior = mh.Noise(correlated=True, varying=False), mh.SplinePrior(jumps=[X[20]])
+    fit = ml2(X, KINDS["counts"][0], family=family, order=2, noise=noise, prior=prior)
+    lines = fit.model.str_repr().splitlines()
+    assert len(lines) <= 15
+    assert max(map(len, lines)) <= 120
+    assert any("correlated_sigma = " in line for line in lines)
+
+
 def test_its_graph_is_the_hierarchy(fits):
     edges = pm.model_to_graphviz(fits["evidence"].model).source
     for edge in ("level -> u", "u -> log_alpha", "log_alpha -> y", "sigma -> y"):
