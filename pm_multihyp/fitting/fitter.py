@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from pm_multihyp.arrays import Point
 from pm_multihyp.fitting.candidate import Candidate, best_predictor, most_probable
-from pm_multihyp.fitting.events import settle_jumps, settle_outliers
+from pm_multihyp.fitting.events import settle_jumps, settle_outliers, with_lone_outliers
 from pm_multihyp.fitting.missed import starts_for_missed
 from pm_multihyp.fitting.parts import Parts, has, outline, starts
 from pm_multihyp.fitting.starts import SpecMode, climbed, mode_from
@@ -17,8 +17,10 @@ from pm_multihyp.model.spec import Spec
 _MOST_REFITS, _MOST_HEIGHTS = 4, 6
 # The change in log σ under which the noise and its curve's height agree.
 _AGREED = 0.05
-# A dip in α that is narrower than so many coefficients may be standing in for a jump.
+# A dip in α that is narrower than so many coefficients may be standing in for an event.
 _NARROW = 25
+# What is added to log α, for each order, at each try to find more events.
+_STIFFER = {"outliers": (0.0,), "jumps": (0.5, 2.0)}
 
 
 @dataclass(frozen=True)
@@ -51,25 +53,27 @@ class Fitter:
         """Fit the model without a part."""
         return self.afresh(self.parts.without(one.spec, part), one.point, one.noise_point)
 
-    def with_more_jumps(self, one: Candidate) -> Candidate:
-        """Look for jumps under a stiffer α with its narrow dips filled, since those mimic them."""
+    def with_more(self, one: Candidate, part: str) -> Candidate:
+        """Look for more "jumps" or "outliers", with α's narrow dips filled, since those mimic them."""
         spec, filled = one.spec, ndimage.grey_closing(one.point["u"], _NARROW, mode="nearest")
-        for stiffer in spec.spline.order * np.array([0.5, 2.0]):
-            found = settle_jumps(spec, one.point | {"u": filled + stiffer}, self.parts.least_jump)
-            if len(np.setdiff1d(found.jumps.place, spec.jumps.place)):
+        stiffer = (one.point | {"u": filled + by * spec.spline.order} for by in _STIFFER[part])
+        for point in stiffer:
+            if part == "jumps":
+                found = settle_jumps(spec, point, self.parts.least_jump)
+            else:
+                found = with_lone_outliers(spec, point)
+            if len(np.setdiff1d(getattr(found, part).place, getattr(spec, part).place)):
                 return self.settled(self.afresh(found, noise=one.noise_point))
         return one
 
-    def settled(self, one: Candidate, seek_outliers: bool = False) -> Candidate:
-        """Let the events and the hyperparameters answer each other, until the events stay.
 
-        Each kind is revised only if the model has some, unless outliers are to be sought.
-        """
+    def settled(self, one: Candidate) -> Candidate:
+        """Let any events and the hyperparameters answer each other, until the events stay."""
         for _ in range(_MOST_REFITS):
             spec = one.spec
             if has(spec, "jumps") and not spec.jumps.stated:
                 spec = settle_jumps(spec, one.point, self.parts.least_jump)
-            if seek_outliers or has(spec, "outliers"):
+            if has(spec, "outliers"):
                 spec = settle_outliers(spec, one.point)
             if outline(spec) == outline(one.spec):
                 break

@@ -47,8 +47,10 @@ def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
     lengths = np.full(len(value), np.inf)
     for width in _WIDTHS:
         smoothed = ndimage.gaussian_filter1d(residuals, width, mode="constant")
-        is_bump = np.abs(smoothed) * (4 * np.pi * width**2) ** 0.25 > limit
-        lengths[ndimage.maximum_filter1d(is_bump, 2 * round(1.5 * width) + 1)] = 0.6 * width
+        sds = np.abs(smoothed) * (4 * np.pi * width**2) ** 0.25
+        sds = ndimage.maximum_filter1d(sds, 2 * round(1.5 * width) + 1)
+        # A taller bump needs a looser α, in proportion to its height squared.
+        lengths[sds > limit] = 0.6 * width * (limit / sds[sds > limit]) ** (1 / spec.spline.order)
     if np.isinf(lengths).all():
         return {}
     u = _loosened(spec, point["u"], chain, lengths)

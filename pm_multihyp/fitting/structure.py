@@ -78,7 +78,7 @@ class Search:
             return part, self.fitter.dropping(best, part)
         if part == "correlated":
             return part, self.fitter.adding(best, part)
-        other = self.fitter.with_more_jumps(best)
+        other = self.fitter.with_more(best, part)
         same_outliers = np.array_equal(other.spec.outliers.place, best.spec.outliers.place)
         return (part, other) if has(other.spec, part) and same_outliers else None
 
@@ -119,17 +119,12 @@ class Search:
 
     def _revised(self, best: Candidate, part: str) -> Candidate:
         """Revise the outliers or the jumps, or drop them all, if that is better."""
+        best = self.fitter.settled(best)
         for _ in range(_MOST_PASSES):
-            if part == "outliers":
-                new = self.fitter.settled(best, seek_outliers=True)
-            else:
-                new = self.fitter.with_more_jumps(best)
+            new = self.fitter.with_more(best, part)
             if outline(new.spec) == outline(best.spec):
                 break
-            if not has(best.spec, part):
-                if not has(new.spec, part) or self._weigh(part, new, best) < 0:
-                    return best
-            elif new.log_evidence < best.log_evidence:
+            if not has(new.spec, part) or self._weigh(part, new, best) < 0:
                 break
             best = new
         if not has(best.spec, part) or getattr(self.noise, part, None) is True:
@@ -146,7 +141,7 @@ class Search:
         gain = fuller.log_evidence - plainer.log_evidence
         log_odds = gain - _PRICE * (part in CONTINUOUS)
         if log_odds > -_PRICE:
-            others = self.by_order.get(outline(plainer.spec)[1:], []) * (part == "correlated")
+            others = self.by_order.get(outline(plainer.spec)[1:], []) * (part in CONTINUOUS)
             predictive = fuller.held_out - max(one.held_out for one in (plainer, *others))
             log_odds = min(log_odds, predictive + _allowance(part, fuller, gain))
         self.log_odds[part] = log_odds

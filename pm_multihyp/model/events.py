@@ -35,6 +35,11 @@ class Events:
     stated: OutsideGraph[bool] = False
 
     @property
+    def are_jumps(self) -> bool:
+        """Whether they lie in cells, not at readings."""
+        return self.name == "jump"
+
+    @property
     def is_empty(self) -> bool:
         """Whether there are none, probable or possible."""
         return is_empty(self.place)

@@ -45,11 +45,11 @@ class Estimates(NamedTuple):
         """Return those of some places."""
         return Estimates(self.size[places], self.variance[places], self.noise[places], self.most)
 
-    def log_factor(self, variance: Any) -> Floats:
-        """Return the log Bayes factor for adding this variance to each size's."""
+    def log_factor(self, variance: Any, mean: Any = 0.0) -> Floats:
+        """Return the log Bayes factor for giving each size this prior variance and mean."""
         without = self.size**2 / self.variance
         without = np.minimum(without, _HOPELESS * np.log(np.maximum(without / _HOPELESS, 1) * np.e))
-        misfit = self.size**2 / (self.variance + variance)
+        misfit = (self.size - mean) ** 2 / (self.variance + variance)
         return np.asarray(without - misfit - np.log1p(variance / self.variance)) / 2
 
     def variance_at(self, scale: Any) -> Floats:
@@ -70,9 +70,15 @@ class Estimates(NamedTuple):
         return np.clip(self.size**2, self.variance_at(SCALES[0]), self.most)
 
 
-def log_prior_odds(others: int, places: int) -> float:
+def log_prior_odds(others: Any, places: int) -> Floats:
     """Return those of an event at one of so many places, given so many other events."""
-    return float(np.log((others + _RATE_SHAPE) / places))
+    return np.asarray(np.log((others + _RATE_SHAPE) / places))
+
+
+def log_prior_at(at: Integers, events: Events, places: int) -> Floats:
+    """Return them at some of the places, given the probable events elsewhere."""
+    held = events.probable.place
+    return log_prior_odds(len(held) - np.isin(at, held), places)
 
 
 def of_outliers(spec: Spec, point: Values) -> Estimates:
@@ -110,7 +116,7 @@ def _chains(spec: Spec, point: Values) -> tuple[Chain, Chain]:
 
 def estimates_of(events: Events, spec: Spec, point: Values) -> Estimates:
     """Return those for this kind of event."""
-    return (of_jumps if events.name == "jump" else of_outliers)(spec, point)
+    return (of_jumps if events.are_jumps else of_outliers)(spec, point)
 
 
 class Whereabouts(NamedTuple):
@@ -133,16 +139,14 @@ def whereabouts(spec: Spec, point: Values, slot: int) -> Whereabouts:
     borders = np.concatenate([[0], (jumps.place[1:] + jumps.place[:-1] + 1) // 2, [count]])
     cells = np.arange(max(home - reach, borders[slot]), min(home + reach + 1, borders[slot + 1]))
     some, width = estimates.take(cells), spec.spline.layout.width[cells]
-    prior = log_prior_odds(int(np.count_nonzero(others)), count) + np.log(width / width.mean())
+    prior = log_prior_odds(np.count_nonzero(others), count) + np.log(width / width.mean())
     return Whereabouts(cells, some, some.log_factors() + prior)
 
 
 def outlier_odds(spec: Spec, point: Values) -> tuple[Estimates, Floats]:
     """Return the estimates for the spec's possible outliers, and log odds by scale and outlier."""
-    outliers, count = spec.outliers, len(spec.readings.y)
-    some, present = of_outliers(spec, point).take(outliers.place), outliers.variance > 0
-    prior = [log_prior_odds(present.sum() - own, count) for own in present]
-    return some, some.log_factors() + prior
+    some = of_outliers(spec, point).take(place := spec.outliers.place)
+    return some, some.log_factors() + log_prior_at(place, spec.outliers, len(spec.readings.y))
 
 
 def with_events(spec: Spec, events: Events, place: Integers, variance: Floats) -> Spec:
