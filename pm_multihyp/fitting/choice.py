@@ -18,7 +18,7 @@ from pm_multihyp.model.nodes import midpoints, nearest
 from pm_multihyp.model.noise import UnevenNoise, VaryingNoise
 from pm_multihyp.model.odds import with_events
 from pm_multihyp.model.options import Options
-from pm_multihyp.model.pilot import gross_outliers
+from pm_multihyp.model.pilot import suspects
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.readings import NormalReadings
 from pm_multihyp.model.spec import Spec
@@ -50,7 +50,7 @@ def choose(plan: Plan, spec: Spec, options: Options, report: Report) -> Choice:
         spec = plan.spec() if spec.readings.is_pooled else spec
     while True:
         best = search.run(spec)
-        if spec.readings.is_pooled and not _suits_pooling(best.spec):
+        if spec.readings.is_pooled and best.spec.noise.correlation:
             spec = plan.spec()
         elif (edges := _finer_edges(plan, best.mode)) is None:
             return _with_any_rival(search, best)
@@ -99,14 +99,8 @@ def _hides_outliers(plan: Plan, spec: Spec) -> bool:
         return False
     alone = spec.readings.rows_of(np.arange(len(spec.readings.y)))
     return not np.isin(
-        plan.rows[gross_outliers(plan.sorted.x, plan.sorted.y, plan.pilot.sigma)], alone
+        plan.rows[suspects(plan.sorted.x, plan.sorted.y, plan.pilot.sigma)], alone
     ).all()
-
-
-def _suits_pooling(spec: Spec) -> bool:
-    return spec.noise.correlation is None and bool(
-        np.all(spec.readings.rows_of(spec.outliers.place) >= 0)
-    )
 
 
 def _like(model: Spec, plan: Plan, spec: Spec) -> Spec:

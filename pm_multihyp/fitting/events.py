@@ -13,10 +13,9 @@ from pm_multihyp.arrays import Floats, Integers, Point
 from pm_multihyp.model import odds
 from pm_multihyp.model.events import Events
 from pm_multihyp.model.odds import Estimates, log_prior_odds, with_events
-from pm_multihyp.model.pilot import apart_from_neighbours, local_noise
+from pm_multihyp.model.pilot import apart_from_neighbours, suspects
 from pm_multihyp.model.spec import Spec
 
-_SUSPECT = 4.5
 # How far up a feature its shoulders may reach, each give or take this share of itself.
 _SHOULDERS, _SPREAD = np.array([[0.1], [0.2], [0.35], [0.6], [1.0]]), 0.25
 # The prior odds of a feature against a first event of its size.
@@ -36,10 +35,9 @@ _POSSIBLE = -3.5
 def with_suspects(spec: Spec, point: Point) -> Spec:
     """Take for outliers the readings that are far from their neighbours, before α bends to them."""
     chain = spec.chain(point)
-    apart, x = apart_from_neighbours(chain.value), spec.spline.nodes[chain.node]
-    noise = np.maximum(local_noise(x, chain.value), np.sqrt(odds.noise_of(chain)))
-    place = np.flatnonzero(np.abs(apart) > _SUSPECT * noise)
-    return with_events(spec, spec.outliers, place, apart[place] ** 2)
+    place = suspects(spec.spline.nodes[chain.node], chain.value, np.sqrt(odds.noise_of(chain)))
+    place = place[spec.readings.rows_of(place) >= 0]
+    return with_events(spec, spec.outliers, place, apart_from_neighbours(chain.value)[place] ** 2)
 
 
 def settle_outliers(spec: Spec, point: Point) -> Spec:
@@ -75,7 +73,8 @@ def with_lone_outliers(spec: Spec, point: Point) -> Spec:
 def _new_outliers(spec: Spec, estimates: Estimates, log_odds: Floats) -> Integers:
     """Return the worst of each stretch, since an outlier makes its neighbours look wrong too."""
     is_probable = (log_odds > 0) & _free_places(spec.outliers, len(log_odds))
-    return _local_maxima(is_probable * estimates.size**2 / estimates.variance, _NEAR)
+    new = _local_maxima(is_probable * estimates.size**2 / estimates.variance, _NEAR)
+    return new[spec.readings.rows_of(new) >= 0]
 
 
 def settle_jumps(spec: Spec, point: Point, least: float) -> Spec:
@@ -100,10 +99,10 @@ def settle_jumps(spec: Spec, point: Point, least: float) -> Spec:
 def with_possible(spec: Spec, point: Point, events: Events) -> Spec:
     """Add, with no variance, the events of this kind that are possible though not probable."""
     estimates, log_odds = _weighed(events, spec, point)
-    free = _free_places(events, count := len(log_odds))
+    free = _free_places(events, len(log_odds))
     near = _local_maxima(np.where(free, log_odds - _POSSIBLE, 0), 5 * _NEAR * events.are_jumps)
     # Where the data alone would have an event, only a feature of the curve can have ruled it out.
-    near = near[estimates.take(near).log_total() + odds.log_prior_at(near, events, count) < 0]
+    near = near[estimates.take(near).log_total() + odds.log_prior_at(near, events, spec) < 0]
     variance = np.append(events.variance, np.zeros(len(near)))
     return with_events(spec, events, np.append(events.place, near), variance)
 
@@ -112,9 +111,8 @@ def log_weight(events: Events, spec: Spec, point: Point) -> float:
     """Return what turns the evidence given these events into their posterior odds against none."""
     if events.is_empty or events.stated:
         return 0.0
-    estimates = odds.estimates_of(events, spec, point)
-    some, places = estimates.take(events.place), len(estimates.size)
-    prior = log_prior_odds(np.arange(len(events.place)), places).sum()
+    some = odds.estimates_of(events, spec, point).take(events.place)
+    prior = log_prior_odds(np.arange(len(events.place)), spec).sum()
     return float(prior + np.sum(some.log_total() - some.log_factor(events.variance)))
 
 
@@ -132,7 +130,7 @@ def _weighed(events: Events, spec: Spec, point: Point) -> tuple[Estimates, Float
     else:
         of_curve = np.maximum(some.variance - some.noise, 0)
     looser = special.logsumexp(_LOG_CHANCES + some.log_factor((_LOOSENINGS - 1) * of_curve), 0)
-    log_odds[at] = some.log_total() - looser + odds.log_prior_at(at, events, len(log_odds))
+    log_odds[at] = some.log_total() - looser + odds.log_prior_at(at, events, spec)
     if len(held):
         feature = _feature_log_odds(events, estimates.size[held], spec, point)
         log_odds[held] = -np.logaddexp(-log_odds[held], feature)
@@ -154,12 +152,12 @@ def _feature_log_odds(events: Events, size: Floats, spec: Spec, point: Point) ->
     def log_factor(beside: Integers, height: Floats) -> Floats:
         """Weigh a shoulder against an ordinary reading or an outlier. There is none past an end."""
         some, shift = errors.take(inside := beside.clip(0, count - 1)), _SHOULDERS * height
-        either = np.logaddexp(0, some.log_total() + odds.log_prior_at(inside, spec.outliers, count))
+        either = np.logaddexp(0, some.log_total() + odds.log_prior_at(inside, spec.outliers, spec))
         shoulder = some.log_factor((_SPREAD * shift) ** 2, shift)
         return np.where(beside == inside, special.logsumexp(shoulder, 0, 1 / len(shift)) - either, 0)
 
     left, right = (log_factor(*side) for side in sides)
-    cheaper = log_prior_odds(len(size) - 1, count) - log_prior_odds(0, count)
+    cheaper = log_prior_odds(len(size) - 1, spec) - log_prior_odds(0, spec)
     return np.asarray(special.logsumexp([left, right, left + right], 0, _FEATURE_ODDS / 3) - cheaper)
 
 

@@ -70,15 +70,15 @@ class Estimates(NamedTuple):
         return np.clip(self.size**2, self.variance_at(SCALES[0]), self.most)
 
 
-def log_prior_odds(others: Any, places: int) -> Floats:
-    """Return those of an event at one of so many places, given so many other events."""
-    return np.asarray(np.log((others + _RATE_SHAPE) / places))
+def log_prior_odds(others: Any, spec: Spec) -> Floats:
+    """Return those of an event at one place, given so many others. Pooling leaves them as they are."""
+    return np.asarray(np.log((others + _RATE_SHAPE) / len(spec.readings.rows)))
 
 
-def log_prior_at(at: Integers, events: Events, places: int) -> Floats:
+def log_prior_at(at: Integers, events: Events, spec: Spec) -> Floats:
     """Return them at some of the places, given the probable events elsewhere."""
     held = events.probable.place
-    return log_prior_odds(len(held) - np.isin(at, held), places)
+    return log_prior_odds(len(held) - np.isin(at, held), spec)
 
 
 def of_outliers(spec: Spec, point: Values) -> Estimates:
@@ -96,6 +96,8 @@ def of_jumps(spec: Spec, point: Values) -> Estimates:
     """Estimate the step in each cell."""
     chain, usual = _chains(spec, point)
     (score, information), own = chain.jump_scores(), spec.jumps.spread(point, len(chain.width))
+    if spec.readings.is_pooled:
+        usual = usual._replace(log_sigma=usual.log_sigma - spec.readings.log_inflation)
     noise = np.interp(np.arange(len(own)) + 0.5, chain.node, noise_of(usual))
     information = np.maximum(information, 1e-30 / noise)
     return Estimates(
@@ -139,14 +141,14 @@ def whereabouts(spec: Spec, point: Values, slot: int) -> Whereabouts:
     borders = np.concatenate([[0], (jumps.place[1:] + jumps.place[:-1] + 1) // 2, [count]])
     cells = np.arange(max(home - reach, borders[slot]), min(home + reach + 1, borders[slot + 1]))
     some, width = estimates.take(cells), spec.spline.layout.width[cells]
-    prior = log_prior_odds(np.count_nonzero(others), count) + np.log(width / width.mean())
+    prior = log_prior_odds(np.count_nonzero(others), spec) + np.log(width / width.mean())
     return Whereabouts(cells, some, some.log_factors() + prior)
 
 
 def outlier_odds(spec: Spec, point: Values) -> tuple[Estimates, Floats]:
     """Return the estimates for the spec's possible outliers, and log odds by scale and outlier."""
     some = of_outliers(spec, point).take(place := spec.outliers.place)
-    return some, some.log_factors() + log_prior_at(place, spec.outliers, len(spec.readings.y))
+    return some, some.log_factors() + log_prior_at(place, spec.outliers, spec)
 
 
 def with_events(spec: Spec, events: Events, place: Integers, variance: Floats) -> Spec:

@@ -92,14 +92,14 @@ def local_noise(x: Floats, y: Floats) -> Floats:
     return np.pad(local, 1, "edge")
 
 
-def gross_outliers(x: Floats, y: Floats, sigma: float) -> Integers:
-    """Return the points that are further from their neighbours than normal noise would put any."""
-    limit = np.sqrt(2 * np.log(len(y))) + 3
-    # This bounds the distance from the neighbours' median, and is far quicker to find.
-    if np.abs(np.diff(y)).max() < limit * sigma:
-        return np.zeros(0, np.int64)
-    noise = np.maximum(local_noise(x, y), sigma)
-    return np.flatnonzero(np.abs(apart_from_neighbours(y)) > limit * noise)
+def suspects(x: Floats, y: Floats, sigma: Floats | float) -> Integers:
+    """Return the points that are further from their neighbours than normal noise would put any.
+
+    That noise has the sd ``sigma``, or more where the points about it scatter more.
+    """
+    most_noise = np.abs(apart_from_neighbours(y)) / (np.sqrt(2 * np.log(len(y))) + 1.5)
+    far = np.flatnonzero(most_noise > sigma)
+    return far[most_noise[far] > local_noise(x, y)[far]] if len(far) else far
 
 
 def apart_from_neighbours(y: Floats) -> Floats:
