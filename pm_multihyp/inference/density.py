@@ -118,7 +118,13 @@ class Density:
 
     def adapted_to_draws(self, points: Sequence[Point], typical: Point) -> Self:
         """Start at the typical point, in coordinates that suit these draws on average."""
-        return self._preconditioned(points, typical, 1.0)
+        adapted = self._preconditioned(points, typical, 1.0)
+        for_levels = {
+            part.name: values
+            for name, hint in adapted.hints.items()
+            for part, values in zip(self.program.level_hints[name], hint, strict=True)
+        }
+        return adapted.with_data(for_levels, typical)
 
     def for_sampling(self, point: Point) -> "Density":
         """Return the exact density, if this one is an approximation.

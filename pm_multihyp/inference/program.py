@@ -16,6 +16,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from pm_multihyp.distributions.wander import Hint, Preconditioner
 from pm_multihyp.inference.interpreted import INTERPRETED
+from pm_multihyp.inference.levels import Level, level_of
 from pm_multihyp.internals.graphs import bare_function
 from pm_multihyp.precision import double_precision
 from pm_multihyp.stacks import UNCOMPILED
@@ -81,13 +82,12 @@ class Program:
         self.names = [rv.name for rv in model.free_RVs]
         # Shared variables take the place of each wandering variable's hint.
         self.wandering = {
-            rv.name: Hint._make(
-                pytensor.shared(values, f"{rv.name}_{part}")
-                for part, values in own.hint._asdict().items()
-            )
+            rv.name: _shared(own.hint, rv.name)
             for rv, own in model.rvs_to_transforms.items()
             if isinstance(own, Preconditioner)
         }
+        # Their levels have hints of their own, which only a sampler fills: they would move a mode.
+        self.level_hints = {name: _shared(Hint(), f"{name}_level") for name in self.wandering}
         self.reported, self.standard = list(reported or self.names), {*standard, *self.wandering}
         self._integrated = [
             model[name] for name in self.names if name in {*integrated, *self.wandering}
@@ -129,8 +129,15 @@ class Program:
         for rv in model.free_RVs:
             hint = self.wandering.get(rv.name)
             transform = model.rvs_to_transforms[rv] if hint is None else Preconditioner(hint)
-            outputs.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+            value = rv if transform is None else transform.forward(rv, *rv.owner.inputs)
+            level = self._levels.get(rv)
+            outputs.append(value if level is None else (value - level.shift) / level.stretch)
         return _uncompiled([*given.values()], clone_replace(outputs, given))
+
+    @cached_property
+    def _levels(self) -> dict[Any, Level]:
+        found = (level_of(self.model, *pair) for pair in self.level_hints.items())
+        return {level.variable: level for level in found if level}
 
     @cached_property
     @double_precision()
@@ -173,12 +180,23 @@ class Program:
                 jacobian = transform.log_jac_det(model.rvs_to_values[rv], *rv.owner.inputs)
                 density += model.replace_rvs_by_values([jacobian.sum()])[0]
         reported = model.replace_rvs_by_values([model[name] for name in self.reported])
+        outputs = [density, likelihood, *reported]
+        for rv, level in self._levels.items():
+            shift, stretch = model.replace_rvs_by_values([level.shift, level.stretch])
+            value = model.rvs_to_values[rv]
+            outputs = clone_replace(outputs, {value: (shift + stretch * value).astype(value.dtype)})
+            outputs[0] += pt.log(stretch)
         # A user's model may be in single precision, in which differences of gradients mean nothing.
         doubles = {value: value.type.clone(dtype="float64")() for value in model.value_vars}
-        outputs = clone_replace([density, likelihood, *reported], doubles, rebuild_strict=False)
+        outputs = clone_replace(outputs, doubles, rebuild_strict=False)
         # Merging first keeps an Op that two terms share from being differentiated twice.
         outputs = rewrite_graph(outputs, ["canonicalize", "stabilize"], MergeOptimizer())
         return list(doubles.values()), outputs
+
+
+def _shared(hint: Hint, name: str) -> Hint:
+    parts = hint._asdict().items()
+    return Hint._make(pytensor.shared(values, f"{name}_{part}") for part, values in parts)
 
 
 def _joined(tensors: Sequence[Any]) -> Any:
