@@ -1,4 +1,4 @@
-"""Expectations under a normal distribution."""
+"""Expectations under a normal distribution, and other evenly spread points."""
 
 import numpy as np
 from scipy import special
@@ -16,3 +16,8 @@ def normal_nodes(count: int = 25) -> tuple[Floats, Floats]:
     """
     nodes = np.linspace(-_REACH, _REACH, count)
     return nodes, special.softmax(-(nodes**2) / 2)
+
+
+def evenly_mixed(shape: tuple[int, ...]) -> Floats:
+    """Return multiples of the golden ratio modulo one, which fill (0, 1) evenly in any run of them."""
+    return np.arange(np.prod(shape)).reshape(shape) * (5**0.5 - 1) / 2 % 1

@@ -7,10 +7,10 @@ import numpy as np
 from pm_multihyp.arrays import Point
 from pm_multihyp.inference.estimate import Estimate, shape_of
 from pm_multihyp.model.spec import Spec
+from pm_multihyp.quadrature import evenly_mixed
 from pm_multihyp.results.record import Doubt
 
 _WORST = {"rhat": max, "ess": min, "diverging": max, "pareto_k": max}
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def blend(
@@ -27,9 +27,7 @@ def blend(
         for own, present in ((best[1], is_present), (rival[1], not is_present))
     )
     shape = shape_of(first.samples)
-    # Multiples of the golden ratio keep the proportion in any run or thinning of the draws.
-    turns = np.arange(np.prod(shape)).reshape(shape)
-    is_rival = turns * _GOLDEN % 1 < min(doubt.chance, 1 - doubt.chance)
+    is_rival = evenly_mixed(shape) < min(doubt.chance, 1 - doubt.chance)
     samples = {name: own.copy() for name, own in first.samples.items()}
     for name, own in samples.items():
         own[is_rival] = second.samples[name][is_rival]

@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from pm_multihyp.arrays import SMALL_STEP, Floats, Point
+from pm_multihyp.fitting import missed
 from pm_multihyp.fitting.events import log_weight
 from pm_multihyp.fitting.starts import SpecMode
+from pm_multihyp.kernel.chain import Moments
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.noise import ConstantNoise
 from pm_multihyp.model.spec import Spec
@@ -48,10 +50,9 @@ class Candidate:
             nearby = mode.density.point_at(mode.normal.colour(SMALL_STEP * white))
             change = self.spec.held_out(nearby)[0] - plugged_in
             excess += float(np.sum(count * change**2)) / SMALL_STEP**2 / _PROBES
-        outliers = log_weight(self.spec.outliers, self.spec, self.point)
-        return float(np.sum(count * plugged_in) - excess + outliers)
+        return float(np.sum(count * plugged_in) - excess + self._outliers_weight)
 
-    @property
+    @cached_property
     def merit(self) -> float:
         """The score that chooses the order."""
         # Under flat ends the evidence cannot be compared across orders.
@@ -71,7 +72,7 @@ class Candidate:
             return 0.0
         posterior = PluggedIn.at(self.spec, self.point)
         beside = posterior.effective_parameters - spline.order - len(self.spec.jumps.place)
-        widest = np.sqrt(self.spec.chain(self.point).moments().variance[:, 0].max())
+        widest = np.sqrt(self._moments.variance[:, 0].max())
         swings = widest > spline.amplitude * (1 if self.spec.link is IDENTITY else 3)
         return _UNSOUND * float((beside < _COLLAPSED) + swings * len(node) / len(np.unique(node)))
 
@@ -83,8 +84,7 @@ class Candidate:
         """
         if self.spec.link is IDENTITY:
             return False
-        chain = self.spec.chain(self.mode.point)
-        return bool(chain.moments().variance[chain.node, 0].max() > _WIDEST_SD**2)
+        return bool(self._moments.variance[self.spec.readings.node, 0].max() > _WIDEST_SD**2)
 
     @property
     def point(self) -> Point:
@@ -94,21 +94,25 @@ class Candidate:
     @property
     def curve(self) -> Floats:
         """The curve's mean at the nodes."""
-        return self.spec.chain(self.point).solve()[0][:, 0]
+        return self._moments.mean[:, 0]
 
     @cached_property
     def log_evidence(self) -> float:
         """That of the model, times the prior odds of its events."""
         if not np.isfinite(self.mode.height):
             return -np.inf
-        spec = self.spec
-        events = sum(log_weight(own, spec, self.point) for own in (spec.jumps, spec.outliers))
-        return self.mode.normal.log_integral + events
+        jumps_weight = log_weight(self.spec.jumps, self.spec, self.point)
+        return self.mode.normal.log_integral + jumps_weight + self._outliers_weight
+
+    @cached_property
+    def leaves_cycle(self) -> bool:
+        """Whether the data have a regular cycle that is not in the curve."""
+        return missed.leaves_cycle(self.spec, self.point)
 
     @property
     def passes_through(self) -> bool:
         """Whether the curve is anywhere so loose that the noise there cannot be seen."""
-        return bool(self.spec.chain(self.point).moments().leverage.max() > 0.7)
+        return bool(self._moments.leverage.max() > 0.7)
 
     @property
     def is_at_floor(self) -> bool:
@@ -122,6 +126,14 @@ class Candidate:
     def noise_point(self) -> Point:
         """The hyperparameters of its noise."""
         return {name: self.point[name] for name in self.spec.noise.start()}
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return self.spec.chain(self.point).moments()
+
+    @cached_property
+    def _outliers_weight(self) -> float:
+        return log_weight(self.spec.outliers, self.spec, self.point)
 
 
 def most_probable(candidates: list[Candidate]) -> Candidate:

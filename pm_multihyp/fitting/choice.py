@@ -85,7 +85,7 @@ def _with_any_rival(search: Search, best: Candidate) -> Choice:
         spec = with_possible(spec, best.point, spec.outliers)
     if search.seeks_jumps:
         spec = with_possible(spec, best.point, spec.jumps)
-    density = type(old := best.mode.density)(spec, best.point, old.data).starting_at(old.start)
+    density = best.mode.density.with_spec(spec, best.point).starting_at(best.mode.density.start)
     return Choice(_refined(replace(best.mode, density=density)))
 
 

@@ -59,6 +59,10 @@ class SpecDensity(Density):
         program = shared_program((structure, self.approximate), build, data, point)
         super().__init__(program, data, point)
 
+    def with_spec(self, spec: Spec, point: Point) -> Self:
+        """Return the density of a spec with the same hyperparameters, in the same coordinates."""
+        return type(self)(spec, point, self.data)
+
     def refined(self, point: Point) -> Self:
         """Return the density whose spec best describes the curve's posterior, given the mode."""
         return self
@@ -96,7 +100,7 @@ class LaplaceDensity(SpecDensity):
         return ShiftedDensity(self.spec, point, self.data)
 
     def _standing_in(self, point: Point, choose: Any) -> Self:
-        return type(self)(self.spec.with_stand_ins(point, choose), point, self.data)
+        return self.with_spec(self.spec.with_stand_ins(point, choose), point)
 
 
 class ShiftedDensity(SpecDensity):

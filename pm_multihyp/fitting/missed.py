@@ -84,7 +84,7 @@ def _cycle(spec: Spec, chain: Chain) -> tuple[float, float]:
     power = np.abs(np.fft.rfft(even, 2 * len(x))) ** 2
     beside = ndimage.median_filter(power, 41, mode="mirror") / np.log(2)
     # The curve has taken the slowest frequencies out, which makes those beside them look strong.
-    beside = np.maximum(beside, ndimage.maximum_filter1d(beside, 21))
+    beside = ndimage.maximum_filter1d(beside, 21)
     slowest, quickest = 8, 2 * len(x) // _LEAST_PERIOD + 1
     if slowest >= quickest or not power.any():
         return np.inf, 0.0

@@ -12,6 +12,7 @@ from scipy import special
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.inference.estimate import Estimate, shape_of
 from pm_multihyp.model import odds
+from pm_multihyp.model.readings import FamilyReadings
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.posterior import posterior_of
 
@@ -74,4 +75,5 @@ def _variance(scale: np.ndarray | int, estimates: odds.Estimates) -> Floats:
 
 def _mean(spec: Spec, point: Point) -> Floats:
     """Return the mean on the link scale at each reading. A sampled curve moves as this does."""
-    return spec.readings.observed(spec.signal(point)).marginals()[0]  # type: ignore[attr-defined]
+    assert isinstance(spec.readings, FamilyReadings)
+    return spec.readings.observed(spec.signal(point)).marginals()[0]

@@ -15,8 +15,11 @@ from pm_multihyp.model.spec import Spec
 SpecMode = Mode[SpecDensity]
 
 # Per variable: a typical uncertainty, and how far one climb may go before the hints are stale.
-_UNIT = {"log_scale": 0.3, "log_range": 0.5, "noise_log_scale": 0.3, "noise_log_range": 0.5}
-_UNIT |= {
+_UNIT = {
+    "log_scale": 0.3,
+    "log_range": 0.5,
+    "noise_log_scale": 0.3,
+    "noise_log_range": 0.5,
     "noise_power": 0.1,
     "correlation_log_ratio": 0.3,
     "correlation_reach": 0.2,

@@ -9,7 +9,6 @@ from scipy import special
 from pm_multihyp.fitting.candidate import Candidate, best_predictor, most_probable
 from pm_multihyp.fitting.events import with_suspects
 from pm_multihyp.fitting.fitter import Fitter
-from pm_multihyp.fitting.missed import leaves_cycle
 from pm_multihyp.fitting.parts import CONTINUOUS, has, outline
 from pm_multihyp.fitting.starts import first_point
 from pm_multihyp.model.spec import Spec
@@ -19,8 +18,8 @@ from pm_multihyp.progress import Report
 # The log prior odds against each continuous part of the noise. Events have priors of their own.
 _PRICE = 3.0
 _MOST_PASSES = 3
-# A part is in doubt if neither reading has this chance.
-_SURE = 0.8
+# A part is in doubt if its chance lies between these. Even an unlikely jump would move a band far.
+_IN_DOUBT = {"correlated": (0.2, 0.8), "jumps": (0.05, 0.8)}
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ class Search:
         the curve. The order that is returned is the one that predicts best.
         """
         self.by_order.clear()
+        self.log_odds.clear()
         spec = self.fitter.parts.stated(spec, self.noise)
         spec = with_suspects(spec, first_point(spec)) if self.noise.outliers else spec
         best, tried = _working(orders := self._each_order(spec)), dict[str, Any]()
@@ -67,13 +67,16 @@ class Search:
         return self._with_unseen_noise(orders) or best_predictor(orders)
 
     def rival(self, best: Candidate) -> tuple[str, Candidate] | None:
-        """Return a part that is about as likely as not, and the model that differs only in that."""
-        margins = {part: abs(self.log_odds.get(part, np.inf)) for part in ("correlated", "jumps")}
-        part = min(margins, key=margins.__getitem__)
-        if margins[part] > special.logit(_SURE) or has(best.spec, part) != (
-            self.log_odds[part] > 0
-        ):
+        """Return the part that is most in doubt, if any, and the model that differs only in that."""
+        doubtful = [
+            part
+            for part, (least, most) in _IN_DOUBT.items()
+            if least < (chance := special.expit(self.log_odds.get(part, -np.inf))) < most
+            and has(best.spec, part) == (chance > 0.5)
+        ]
+        if not doubtful:
             return None
+        part = min(doubtful, key=lambda own: abs(self.log_odds[own]))
         if has(best.spec, part):
             return part, self.fitter.dropping(best, part)
         if part == "correlated":
@@ -164,9 +167,9 @@ class Search:
 def _working(orders: list[Candidate]) -> Candidate:
     """Return the most probable order, of those that have caught any cycle in the data."""
     best = most_probable(orders)
-    if not (orders[1:] and leaves_cycle(best.spec, best.point)):
+    if not (orders[1:] and best.leaves_cycle):
         return best
-    return most_probable([one for one in orders if not leaves_cycle(one.spec, one.point)] or orders)
+    return most_probable([one for one in orders if not one.leaves_cycle] or orders)
 
 
 def _allowance(part: str, fuller: Candidate, gain: float) -> float:
@@ -177,7 +180,7 @@ def _allowance(part: str, fuller: Candidate, gain: float) -> float:
     if part != "correlated":
         return -_PRICE
     # A curve that follows the noise predicts nearly as well as the right model does.
-    if not leaves_cycle(fuller.spec, fuller.point):
+    if not fuller.leaves_cycle:
         return gain / 4 - 1
     # And correlated noise predicts a faint cycle a little better than a curve through it does.
     return -1 - 0.01 * len(fuller.spec.readings.rows)

@@ -118,13 +118,13 @@ def _shared_noise(x: Floats, y: Floats, step: float, amplitude: float) -> Shared
     held = np.abs(np.diff(y, prepend=np.inf)) < tolerance / 2
     between = np.pad(np.abs(_off_line(x, y)) < tolerance, 1)
     for real in (~held, ~between):
-        if len(np.unique(y[real])) >= _LEAST_REAL and np.mean(real) < _MOST_REAL:
+        if np.mean(real) < _MOST_REAL and len(np.unique(y[real])) >= _LEAST_REAL:
             sd, apart = _roughness(x[real], y[real]), np.median(np.diff(x[real]))
             # Noise that is not far over the rounding makes such values by chance.
             if sd > 5 * tolerance and apart > 1.5 * np.median(np.diff(x)):
                 return Shared(sd, apart / 2)
-    plateau = np.cumsum(np.diff(ndimage.median_filter(y, 5), prepend=np.nan) != 0)
     if step and np.mean(held) > _MOST_HELD:
+        plateau = np.cumsum(np.diff(ndimage.median_filter(y, 5), prepend=np.nan) != 0)
         length = np.median(np.bincount(plateau)[plateau]) * np.median(np.diff(x))
         return Shared(step / np.sqrt(12), length / 4)
     return Shared()

@@ -53,8 +53,9 @@ def findings(record: Record) -> list[str]:
         cover = "The band covers both."
         if record.estimate.method == "evidence":
             cover = "The band is for the likelier alone; those of the other methods cover both."
+        how = "about equally well by" if doubt.chance > 0.2 else "by either"
         notes.append(
-            f"The data are explained about equally well by {_READINGS[doubt.part]} "
+            f"The data are explained {how} {_READINGS[doubt.part]} "
             f"({doubt.chance:.0%} against {1 - doubt.chance:.0%}). {cover}"
         )
     return [note for note in notes if note]

@@ -9,9 +9,9 @@ from scipy.optimize import elementwise
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.likelihoods.links import IDENTITY, Link
-from pm_multihyp.quadrature import normal_nodes
+from pm_multihyp.quadrature import evenly_mixed, normal_nodes
 
-_ATOMS, _GOLDEN = 2000, (5**0.5 - 1) / 2
+_ATOMS = 2000
 # Were a wide normal's far tail trusted, it would swamp the mean of a rate that zeros hold down.
 _TRUSTED_SDS = 4.0
 
@@ -143,10 +143,8 @@ class Transformed(NamedTuple):
 
 def strata(components: int) -> tuple[Integers, Floats]:
     """Share evenly spaced probabilities among components: return whose each is, and a column."""
-    # Multiples of the golden ratio spread evenly, whichever component they fall to.
-    turns = np.arange(_ATOMS)
-    ranks = np.argsort(np.argsort(turns * _GOLDEN % 1))
-    return turns % components, (ranks[:, None] + 0.5) / _ATOMS
+    ranks = np.argsort(np.argsort(evenly_mixed((_ATOMS,))))
+    return np.arange(_ATOMS) % components, (ranks[:, None] + 0.5) / _ATOMS
 
 
 def band_of_draws(draws: Floats, prob: float, method: Any = "linear") -> dict[str, Floats]:

@@ -50,6 +50,19 @@ def test_a_rise_over_five_points_is_no_jump(height):
     assert all(ml2(X, noisy(SMOOTH + rise, seed)).jumps.empty for seed in range(4))
 
 
+def test_a_jump_in_a_gap_is_found_once():
+    for seed in range(4):
+        x = np.sort(np.random.default_rng(seed).uniform(size=300))
+        x = x[np.abs(x - 0.6) > 0.012]
+        jumps = ml2(x, noisy(3 * (3.3 * x % 1), seed + 10)).jumps
+        assert jumps["x"].to_numpy() == pytest.approx(np.arange(1, 4) / 3.3, abs=0.015)
+
+
+def test_a_narrow_peak_is_not_boxed_in_by_two_jumps():
+    peak = 0.75 * np.exp(-(((X - 90) / 1.3) ** 2) / 2)
+    assert all(len(ml2(X, noisy(SMOOTH + peak, seed)).jumps) < 2 for seed in range(15))
+
+
 def test_a_stated_model_has_no_jumps_unless_asked():
     y = noisy(STEPS)
     priors = [mh.SplinePrior(jumps=False), mh.SplinePrior(basis=mh.basis.Humps(9))]

@@ -113,6 +113,29 @@ def test_outliers_keep_their_labels_and_leave_the_curve_alone(tmp_path):
     assert len(rings[0].get_xdata()) == 3
 
 
+def test_the_curve_does_not_bend_to_modest_outliers():
+    truth = WAVE + 3 * bell(X, 0.4, 0.02)
+    for seed in range(8):
+        y = truth + 0.2 * normals(seed)
+        y[11::29] += 0.2 * np.array([6, -7, 30, -6, 8, -20, 7, 6, -9, 15])
+        assert np.abs(ml2(X, y).predict()["mean"] - truth).max() < 0.45
+
+
+def test_a_spectrum_keeps_its_narrow_lines_and_loses_its_outliers():
+    rows, centres, spoiled = np.arange(400), np.arange(30, 400, 47), [55, 150, 241, 333]
+    truth = sum((6 + centre % 13) * bell(rows, centre, 1.1) for centre in centres)
+    for seed in range(3):
+        fit = ml2(rows, truth + 0.5 * normals(seed, 400) + 9 * np.isin(rows, spoiled))
+        assert list(fit.outliers.index) == spoiled
+        assert fit.predict(centres)["mean"].to_numpy() == pytest.approx(truth[centres], rel=0.25)
+
+
+def test_a_narrow_peak_is_not_a_burst_of_noise():
+    peak = 8 * np.maximum(1 - abs(np.arange(300) - 120) / 2, 0)
+    fits = [ml2(X, 3 * WAVE + peak + normals(seed)) for seed in range(20)]
+    assert sum(fit.predict(X[120])["mean"][0] - 3 * WAVE[120] > 4 for fit in fits) >= 19
+
+
 FEATURES = {
     "peak": (6 * (abs(np.arange(300) - 120) <= 1), 120),
     "dip": (-30 * bell(np.arange(300), 120, 1.0), 120),

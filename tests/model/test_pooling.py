@@ -58,6 +58,20 @@ def test_a_random_long_record_is_fitted_as_if_unpooled(seed, monkeypatch):
     assert found[0][1] == pytest.approx(found[1][1], abs=0.02)
 
 
+@pytest.mark.slow
+def test_jumps_and_outliers_have_the_same_odds_pooled_or_not(monkeypatch):
+    x = np.arange(12_000.0)
+    y = np.random.default_rng(0).normal(np.sin(x / 2000) + 2 * (x // 3100 % 2)) + 9 * (x == 555)
+    pooled = ml2(x, y)
+    monkeypatch.setattr("pm_multihyp.model.planning.MOST_UNPOOLED", len(x))
+    whole = ml2(x, y)
+    assert pooled._record.spec.readings.is_pooled
+    assert list(pooled.outliers.index) == list(whole.outliers.index) == [555]
+    assert len(whole.jumps) == 3
+    assert_allclose(pooled.jumps, whole.jumps, atol=0.3)
+    assert_same_band(pooled.predict(), whole.predict(), 0.05)
+
+
 @pytest.mark.parametrize("period", [6, 8.1, 24, 64, 100])
 def test_a_signal_that_fills_the_bins_does_not_hide_itself(period):
     x = np.arange(100_000.0)
