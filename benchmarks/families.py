@@ -18,7 +18,6 @@ import pytensor.tensor as pt
 from scipy import special, stats
 
 import pm_multihyp as mh
-from pm_multihyp.stacks import as_datatree
 
 SIZES = {
     "poisson": {"exposure": 2.0},
@@ -115,7 +114,7 @@ def run_by_hand(*model, settings, **options):
     trace = nutpie.sample(
         compiled, chains=2, seed=0, progress_bar=False, save_warmup=False, **settings
     )
-    return as_datatree(trace), time.process_time() - started
+    return trace, time.process_time() - started
 
 
 def agreement(*families):

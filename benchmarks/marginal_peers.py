@@ -9,7 +9,6 @@ import pymc as pm
 import pytensor.tensor as pt
 
 import pm_multihyp as mh
-from pm_multihyp.stacks import as_datatree
 
 
 def marginal(log_alpha, y):
@@ -72,5 +71,5 @@ def seconds_a_sample(data):
             compiled, draws=draws, tune=min(draws, 400), chains=2, cores=1, progress_bar=False
         )
         spent = time.process_time() - started
-        costs[name] = spent / float(azs.ess(as_datatree(trace), var_names="u")["u"].min())
+        costs[name] = spent / float(azs.ess(trace, var_names="u")["u"].min())
     return costs

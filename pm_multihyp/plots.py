@@ -16,7 +16,6 @@ from pm_multihyp.inference.evidence import Optimum
 from pm_multihyp.kernel import ORDERS, grid_layout
 from pm_multihyp.results import drawing
 from pm_multihyp.results.drawing import COLOURS
-from pm_multihyp.stacks import as_datatree
 
 __all__ = ["COLOURS", "point_over_posterior", "prior_draws"]
 
@@ -76,9 +75,7 @@ def point_over_posterior(ml2: Fit | Optimum, full: Any, name: str = "u") -> Figu
     >>> figure = mh.plots.point_over_posterior(fit, spread)
     """
     point = ml2._record.posterior.typical if isinstance(ml2, Fit) else ml2.point
-    samples = (
-        full._record.posterior.samples if isinstance(full, Fit) else as_datatree(full)["posterior"]
-    )
+    samples = full._record.posterior.samples if isinstance(full, Fit) else full["posterior"]
     check_choice("name", name, [known for known in point if known in samples])
     best, draws = np.ravel(point[name]), np.asarray(samples[name])
     draws = draws.reshape(draws.shape[0] * draws.shape[1], -1)

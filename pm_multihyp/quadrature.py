@@ -19,5 +19,5 @@ def normal_nodes(count: int = 25) -> tuple[Floats, Floats]:
 
 
 def evenly_mixed(shape: tuple[int, ...]) -> Floats:
-    """Return multiples of the golden ratio modulo one, which fill (0, 1) evenly in any run of them."""
+    """Return multiples of the golden ratio modulo one, any run of which fills (0, 1) evenly."""
     return np.arange(np.prod(shape)).reshape(shape) * (5**0.5 - 1) / 2 % 1

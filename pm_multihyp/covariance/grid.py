@@ -23,7 +23,7 @@ class Grid(NamedTuple):
     weights: Floats
 
     @classmethod
-    def around(cls, position: Floats, intervals: int) -> "Grid":
+    def around(cls, position: Floats, intervals: int) -> Grid:
         """Serve these positions, for a spline whose knots part 0 to 1 into equal ``intervals``."""
         cubics = intervals * max(-(-_CUBICS // intervals), _CUBICS_AN_INTERVAL)
         cubic = np.minimum((position * cubics).astype(int), cubics - 1)

@@ -44,7 +44,7 @@ class _StudentT(NamedTuple):
     log_ratio: Floats
 
     @classmethod
-    def at(cls, squares: Floats, k: int, nu: float, width: float) -> "_StudentT":
+    def at(cls, squares: Floats, k: int, nu: float, width: float) -> _StudentT:
         """``width`` is ν times the squared scale, so ν - 2 for unit variance."""
         power, log_ratio = (nu + k) / 2, np.log1p(squares / width)
         constant = np.log(special.poch(nu / 2, k / 2)) - k / 2 * np.log(np.pi * width)

@@ -90,8 +90,6 @@ class SpherePrecision(Op):
         inner = fourth * (turned + turned.mT) * (1 - eye) + diagonal[..., None] * eye
         return [axes @ inner @ axes.mT]
 
-    L_op = pullback
-
 
 def integrate(symmetric: Floats, up_to_scale: bool = False) -> tuple[Floats, ...]:
     """Return the outputs of `SpherePrecision`."""

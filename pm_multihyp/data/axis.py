@@ -80,7 +80,7 @@ class Axis:
     unit: str = ""
 
     @classmethod
-    def of(cls, series: pd.Series) -> "Axis":
+    def of(cls, series: pd.Series) -> Axis:
         """Choose the axis for these x, which must be `tidy`."""
         label, dtype, present = str(series.name), str(series.dtype), _instants(series).dropna()
         if present.empty:

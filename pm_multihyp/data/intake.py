@@ -55,7 +55,7 @@ class Observations(Abscissae):
         """The rows that have a y."""
         return np.flatnonzero(~np.isnan(self.y))
 
-    def without(self, rows: Integers) -> "Observations":
+    def without(self, rows: Integers) -> Observations:
         """Turn these rows into gaps."""
         y = self.y.copy()
         y[rows] = np.nan

@@ -39,7 +39,7 @@ class Support(NamedTuple):
     measured: float
 
     @classmethod
-    def of(cls, surface: Surface) -> "Support":
+    def of(cls, surface: Surface) -> Support:
         """Take both from the posterior at the data."""
         bands = pd.concat(
             pd.DataFrame(surface.band(surface.curve(points), points, False, 0.95))

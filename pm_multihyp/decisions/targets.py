@@ -38,7 +38,7 @@ class Targets:
     along: int = 0
 
     @classmethod
-    def over(cls, surface: Surface, region: Box, count: int) -> "Targets":
+    def over(cls, surface: Surface, region: Box, count: int) -> Targets:
         """Spread so many evenly. Along a line, add as many as the curve's detail calls for."""
         even = cover(region, count)
         if not region.is_line:

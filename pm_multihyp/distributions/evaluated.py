@@ -48,7 +48,5 @@ class Evaluated(Op):
             results[i] = cotangents[0] * by if first_only else grad_not_implemented(self, i, by)
         return results
 
-    L_op = pullback
-
 
 runs_in_python(Evaluated)

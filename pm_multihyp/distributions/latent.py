@@ -18,13 +18,18 @@ from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions.evaluated import Evaluated
-from pm_multihyp.distributions.loops import gather, scatter
 from pm_multihyp.distributions.ops import SplineEvidence, SplineSolve
-from pm_multihyp.distributions.variables import ChainRV, is_empty, normal_logp, unbatched_inputs, whole_chain
+from pm_multihyp.distributions.variables import (
+    ChainRV,
+    is_empty,
+    normal_logp,
+    standard_normals,
+    unbatched_inputs,
+    whole_chain,
+)
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
-from pm_multihyp.stacks import standard_normals
 
 # Where the values and their log σ lie among a chain's arrays.
 _DATA = slice(5, 7)
@@ -140,11 +145,11 @@ def declare_excess(curve: Any, stand_ins: Chain, excess: Any, places: Any) -> Te
 
     The model's variable measures each from its posterior given the stand-in, in posterior sds.
     """
-    variance, noise = gather(excess, places), pt.exp(2 * gather(stand_ins.log_sigma, places))
-    mean = gather(stand_ins.value - curve, places) * pt.sqrt(variance) / (variance + noise)
+    variance, noise = excess[places], pt.exp(2 * stand_ins.log_sigma[places])
+    mean = (stand_ins.value - curve)[places] * pt.sqrt(variance) / (variance + noise)
     sd = pt.sqrt(noise / (variance + noise))
     shifts = pm.Normal("excess_shifts", -mean / sd, 1 / sd, shape=(places.shape[0],))
-    return curve + scatter(pt.sqrt(variance) * (mean + sd * shifts), places, curve.shape[0])
+    return curve[places].inc(pt.sqrt(variance) * (mean + sd * shifts))
 
 
 class LaplaceEvidence(Evaluated):

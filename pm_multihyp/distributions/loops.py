@@ -51,25 +51,11 @@ class Loop(Op):
             results[: len(ndims)] = adjoint(*inputs, *outputs, *given, return_list=True)
         return results
 
-    L_op = pullback
-
 
 wander_logp = Loop("wander_logp", (0,), 4)
 colour = Loop("colour", (1, 0, 2), 4)
 whiten = Loop("whiten", (1,))
 expand = Loop("expand", (1,), 1)
-
-
-def gather(vector: Any, places: Any) -> Any:
-    """Return ``vector[places]``. Under PyMC 5, indexing has no gradient if there is one place."""
-    count = places.shape[0]
-    return expand(vector, pt.zeros((count,)), pt.ones((count,)), pt.arange(count), places)
-
-
-def scatter(amounts: Any, places: Any, length: Any) -> Any:
-    """Return a vector of zeros with these amounts added at these places."""
-    count = places.shape[0]
-    return expand(amounts, pt.zeros((length,)), pt.ones((count,)), places, pt.arange(count))
 
 
 @compiles(Loop)

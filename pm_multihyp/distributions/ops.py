@@ -81,8 +81,6 @@ class _KernelOp(Op):
                 results[i] = gradient
         return results
 
-    L_op = pullback
-
     def gradients(self, inputs: Any, outputs: Any, cotangent: Any) -> dict[int, Any]:
         """Return the cotangents of the differentiable inputs, by position."""
         return {}

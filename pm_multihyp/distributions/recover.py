@@ -11,10 +11,10 @@ from pytensor.graph import ancestors
 from pm_multihyp.arrays import Floats
 from pm_multihyp.distributions.signals import MarginalSignalRV
 from pm_multihyp.distributions.variables import MarginalSplineRV, is_empty
+from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.families import Gaussian
 from pm_multihyp.likelihoods.replicates import HeldOut, replicate
-from pm_multihyp.stacks import UNCOMPILED, as_datatree, as_native_trace
 
 
 def recover(chain: Chain, mean: Floats, rng: np.random.Generator) -> tuple[Floats, ...]:
@@ -64,7 +64,7 @@ def recover_curve(
     ...     mh.recover_curve(best.to_trace(50), "t")["posterior"]["t_curve"].shape
     (1, 50, 100)
     """
-    model, tree = pm.modelcontext(model), as_datatree(trace).copy()
+    model, tree = pm.modelcontext(model), trace.copy()
     splines = [rv.name for rv in model.observed_RVs if _is_marginal(rv)]
     if name not in splines:
         raise ValueError(f"name={name!r} is not an observed MarginalSpline. Use one of {splines}.")
@@ -89,7 +89,7 @@ def recover_curve(
     for group, values in zip(groups, [curve, from_curve, *for_loo], strict=True):
         existing = tree[group].to_dataset() if group in tree.children else xr.Dataset()
         tree[group] = existing.assign({f"{name}_curve" if group == "posterior" else name: values})
-    return as_native_trace(tree)
+    return tree
 
 
 def _is_marginal(variable: Any) -> bool:

@@ -14,10 +14,14 @@ from pytensor.tensor import TensorVariable
 from pm_multihyp.distributions.evaluated import Evaluated
 from pm_multihyp.distributions.ops import SplineEvidence
 from pm_multihyp.distributions.splines import LaidOutContinuousSpline, LaidOutSpline
-from pm_multihyp.distributions.variables import ChainRV, is_empty, unbatched_inputs
+from pm_multihyp.distributions.variables import (
+    ChainRV,
+    is_empty,
+    standard_normals,
+    unbatched_inputs,
+)
 from pm_multihyp.internals.graphs import runs_in_python
 from pm_multihyp.kernel import Chain
-from pm_multihyp.stacks import standard_normals
 
 _VALUE = Chain._fields.index("value")
 

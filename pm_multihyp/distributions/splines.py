@@ -18,8 +18,8 @@ from pm_multihyp.distributions.variables import (
     MarginalSplineRV,
     first_differences,
 )
+from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.kernel import ORDERS, Boundary, Layout, continuous_layout, grid_layout
-from pm_multihyp.stacks import UNCOMPILED
 
 
 class ExpSumSpline(pm.Continuous):

@@ -14,8 +14,7 @@ from pytensor.tensor import TensorConstant, TensorVariable
 from scipy import sparse
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.distributions.variables import check_length, rv_inputs
-from pm_multihyp.stacks import cholesky, standard_normals
+from pm_multihyp.distributions.variables import check_length, rv_inputs, standard_normals
 
 MAX_ENTRIES = 100_000_000
 _ROUNDING = 1e-10
@@ -23,7 +22,7 @@ _ROUNDING = 1e-10
 
 def _root(weights: Any, matrices: Any) -> TensorVariable:
     """Return the lower Cholesky factor of Σ weight_c C_c, or NaN if there is none."""
-    return cholesky(pt.tensordot(weights, matrices, axes=1))
+    return pt.linalg.cholesky(pt.tensordot(weights, matrices, axes=1))
 
 
 class PrecisionSumRV(SymbolicRandomVariable):

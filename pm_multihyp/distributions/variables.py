@@ -8,6 +8,7 @@ from math import comb
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
@@ -20,7 +21,12 @@ from pytensor.tensor.random.utils import normalize_size_param
 
 from pm_multihyp.distributions.ops import PLAIN, SplineDraw, SplineEvidence
 from pm_multihyp.kernel import Chain
-from pm_multihyp.stacks import standard_normals
+
+
+def standard_normals(size: Any, rng: Any) -> tuple[Any, TensorVariable]:
+    """Return the next random state and the draws, for use inside a symbolic random variable."""
+    next_rng, draws = pm.Normal.dist(size=size, rng=rng, return_next_rng=True)
+    return next_rng, draws
 
 
 def rv_inputs(rng: Any, size: Any, parameters: Any) -> tuple[list[Any], list[Any]]:

@@ -19,8 +19,7 @@ from pytensor.graph import ancestors, graph_replace
 from pytensor.tensor import TensorVariable
 
 from pm_multihyp.distributions import loops
-from pm_multihyp.distributions.variables import unbatched_inputs
-from pm_multihyp.stacks import standard_normals
+from pm_multihyp.distributions.variables import standard_normals, unbatched_inputs
 
 
 class WanderRV(SymbolicRandomVariable):

@@ -33,7 +33,6 @@ from pm_multihyp.results import predictive
 from pm_multihyp.results.posterior import SampledCurves
 from pm_multihyp.results.predictive import Places
 from pm_multihyp.results.query import Query
-from pm_multihyp.stacks import as_datatree
 
 _FAR = 15
 
@@ -91,7 +90,7 @@ class AdaptiveCurve:
         order: int = 2,
         amplitude: float = 1.0,
         basis: Basis | None = None,
-        share: "AdaptiveCurve | None" = None,
+        share: AdaptiveCurve | None = None,
         dims: str | None = None,
     ) -> None:
         check_choice("order", order, ORDERS)
@@ -130,7 +129,7 @@ class AdaptiveCurve:
     def predict(self, trace: Any, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
         """Return x, mean, sd, lower and upper of the curve, from the result of ``pm.sample``."""
         check_between("prob", prob, 0, 1)
-        draws, along = as_datatree(trace)["posterior"], self._x
+        draws, along = trace["posterior"], self._x
         latent = draws[self.values.name].to_numpy()[..., self._spec.readings.rows]
         samples = {"u": draws[self._stiffness.u.name].to_numpy(), "latent": latent}
         posterior = SampledCurves(self._spec, samples)

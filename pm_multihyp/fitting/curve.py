@@ -190,7 +190,7 @@ class Fit(Result[Record]):
         """
         return answers.crossing(self._record, level, between, direction, prob)
 
-    def plot(self, *, prob: float = 0.95, ax: "Axes | None" = None) -> "Figure":
+    def plot(self, *, prob: float = 0.95, ax: Axes | None = None) -> Figure:
         """Plot the data, band, jumps and outliers; log α(x); any varying noise; and the basis.
 
         Given ``ax``, draw only the first of these, there.

@@ -154,15 +154,19 @@ def _feature_log_odds(events: Events, size: Floats, spec: Spec, point: Point) ->
         some, shift = errors.take(inside := beside.clip(0, count - 1)), _SHOULDERS * height
         either = np.logaddexp(0, some.log_total() + odds.log_prior_at(inside, spec.outliers, spec))
         shoulder = some.log_factor((_SPREAD * shift) ** 2, shift)
-        return np.where(beside == inside, special.logsumexp(shoulder, 0, 1 / len(shift)) - either, 0)
+        return np.where(
+            beside == inside, special.logsumexp(shoulder, 0, 1 / len(shift)) - either, 0
+        )
 
     left, right = (log_factor(*side) for side in sides)
     cheaper = log_prior_odds(len(size) - 1, spec) - log_prior_odds(0, spec)
-    return np.asarray(special.logsumexp([left, right, left + right], 0, _FEATURE_ODDS / 3) - cheaper)
+    return np.asarray(
+        special.logsumexp([left, right, left + right], 0, _FEATURE_ODDS / 3) - cheaper
+    )
 
 
 def _free_places(events: Events, count: int) -> Any:
-    """Mark the places that could hold another event. Jumps keep away from each other and the ends."""
+    """Mark the places that could hold another event. Jumps keep clear of the ends and others."""
     taken = np.isin(np.arange(count), events.place)
     if events.are_jumps:
         taken = ndimage.maximum_filter1d(taken, 2 * _APART - 1)
@@ -172,5 +176,7 @@ def _free_places(events: Events, count: int) -> Any:
 
 def _local_maxima(values: Floats, reach: int) -> Integers:
     """Return where the values are positive, and the first to be greatest within so many places."""
-    tops = np.flatnonzero((values > 0) & (values == ndimage.maximum_filter1d(values, 2 * reach + 1)))
+    tops = np.flatnonzero(
+        (values > 0) & (values == ndimage.maximum_filter1d(values, 2 * reach + 1))
+    )
     return tops[np.diff(tops, prepend=-np.inf) > reach]

@@ -54,7 +54,7 @@ class Fitter:
         return self.afresh(self.parts.without(one.spec, part), one.point, one.noise_point)
 
     def with_more(self, one: Candidate, part: str) -> Candidate:
-        """Look for more "jumps" or "outliers", with α's narrow dips filled, since those mimic them."""
+        """Look for more "jumps" or "outliers", with the narrow dips in α that mimic them filled."""
         spec, filled = one.spec, ndimage.grey_closing(one.point["u"], _NARROW, mode="nearest")
         stiffer = (one.point | {"u": filled + by * spec.spline.order} for by in _STIFFER[part])
         for point in stiffer:
@@ -65,7 +65,6 @@ class Fitter:
             if len(np.setdiff1d(getattr(found, part).place, getattr(spec, part).place)):
                 return self.settled(self.afresh(found, noise=one.noise_point))
         return one
-
 
     def settled(self, one: Candidate) -> Candidate:
         """Let any events and the hyperparameters answer each other, until the events stay."""

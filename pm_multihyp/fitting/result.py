@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from functools import cached_property
 from os import PathLike
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import pymc as pm
 import xarray as xr
@@ -24,10 +24,7 @@ class HasEstimate(Protocol):
         """What its method found."""
 
 
-Contents = TypeVar("Contents", bound=HasEstimate)
-
-
-class Result(ABC, Generic[Contents]):
+class Result[Contents: HasEstimate](ABC):
     """A fitted model of any kind. It prints as its summary, and pickles."""
 
     # The name of this kind of fit in a file, and how its record is written there.

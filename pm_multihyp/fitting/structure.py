@@ -67,7 +67,7 @@ class Search:
         return self._with_unseen_noise(orders) or best_predictor(orders)
 
     def rival(self, best: Candidate) -> tuple[str, Candidate] | None:
-        """Return the part that is most in doubt, if any, and the model that differs only in that."""
+        """Return any part that is in doubt, and the model that differs only in that."""
         doubtful = [
             part
             for part, (least, most) in _IN_DOUBT.items()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -15,7 +15,7 @@ from pm_multihyp.inference.diagnostics import MAX_DIVERGING, diagnose
 from pm_multihyp.inference.estimate import Estimate, median_of, thinned_points
 from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.inference.sampling import Sampling, Settings
-from pm_multihyp.inference.search import Kind, Mode
+from pm_multihyp.inference.search import Mode
 from pm_multihyp.progress import Report
 
 # A chain may take the steps of this many times its first length, at the usual steps a draw.
@@ -35,13 +35,13 @@ class Run(NamedTuple):
     stats: xr.Dataset
     energies: Floats
 
-    def then(self, later: "Run") -> "Run":
+    def then(self, later: Run) -> Run:
         """Join the chains' continuations on."""
         joined = {name: np.hstack([own, later.samples[name]]) for name, own in self.samples.items()}
         stats = xr.concat([self.stats, later.stats], "draw", data_vars="all")
         return Run(joined, stats, later.energies)
 
-    def thinned(self, draws: int) -> "Run":
+    def thinned(self, draws: int) -> Run:
         """Keep so many evenly spaced draws of each chain."""
         kept = np.linspace(self.stats.sizes["draw"] - 1, 0, draws).round().astype(int)[::-1]
         samples = {name: values[:, kept] for name, values in self.samples.items()}
@@ -49,7 +49,7 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sampler(Generic[Kind]):
+class Sampler[Kind: Density]:
     """The exact posterior, in coordinates that suit the surroundings of ``centre``'s point."""
 
     centre: Mode[Kind]
@@ -81,7 +81,7 @@ class Sampler(Generic[Kind]):
         ]
         return np.array([self._density.resuming(last, self.rng) for last in lasts])
 
-    def recentred(self, run: Run) -> "Sampler[Kind]":
+    def recentred(self, run: Run) -> Sampler[Kind]:
         """Adapt the coordinates to where the chains went, which can be far from the mode."""
         if not self.centre.density.adapts:
             return self
@@ -99,14 +99,14 @@ class Sampler(Generic[Kind]):
         return self.centre.normal._replace(mean=self._density.start)
 
 
-class Sampled(NamedTuple, Generic[Kind]):
+class Sampled[Kind: Density](NamedTuple):
     """The draws, and the density in its last coordinates."""
 
     estimate: Estimate
     density: Kind
 
 
-def sample_until_converged(
+def sample_until_converged[Kind: Density](
     mode: Mode[Kind],
     asked: Sampling,
     usual: Settings,

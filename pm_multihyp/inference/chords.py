@@ -30,7 +30,7 @@ class Probe(NamedTuple):
     gradient: Floats
 
     @classmethod
-    def at(cls, objective: Objective, place: Floats) -> "Probe":
+    def at(cls, objective: Objective, place: Floats) -> Probe:
         """Evaluate the objective."""
         value, gradient = objective(place)
         if np.isfinite(value):
@@ -47,7 +47,7 @@ class Span(NamedTuple):
     share: float = 0.5
 
     @classmethod
-    def between(cls, objective: Objective, start: Probe, end: Probe) -> "Span":
+    def between(cls, objective: Objective, start: Probe, end: Probe) -> Span:
         """Probe halfway."""
         return cls(start, Probe.at(objective, (start.place + end.place) / 2), end)
 

@@ -42,7 +42,7 @@ class Density:
         self.start = np.concatenate([part.ravel() for part in parts], dtype=float)
 
     @classmethod
-    def of(cls, model: pm.Model, point: Mapping[str, Any]) -> "Density":
+    def of(cls, model: pm.Model, point: Mapping[str, Any]) -> Density:
         """Return a model's density with its current data, without compiling.
 
         It starts at ``point`` or, for any variable not in it, at the model's initial point.
@@ -126,7 +126,7 @@ class Density:
         }
         return adapted.with_data(for_levels, typical)
 
-    def for_sampling(self, point: Point) -> "Density":
+    def for_sampling(self, point: Point) -> Density:
         """Return the exact density, if this one is an approximation.
 
         Any variables that it adds come last, are about standard normal, and are not reported.

@@ -18,7 +18,7 @@ class Diagnostics(NamedTuple):
     diverging: float
 
     @classmethod
-    def of(cls, watched: Floats, diverging: float) -> "Diagnostics":
+    def of(cls, watched: Floats, diverging: float) -> Diagnostics:
         """Check draws that are shaped (variable, chain, draw)."""
         from arviz_stats.base import array_stats  # ML-II needs this module but not ArviZ.
 

@@ -1,12 +1,13 @@
 """What a method found out about a model's variables, and the two quick methods."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pm_multihyp.arrays import Point
-from pm_multihyp.inference.search import Kind, Mode
+from pm_multihyp.inference.search import Mode
 
 METHOD_NAMES = {"evidence": "ML-II", "laplace": "Laplace", "nuts": "NUTS"}
 
@@ -54,7 +55,7 @@ class Estimate:
         return f"The fit has NOT converged: {'; '.join(self.faults)}. Try {cure}."
 
 
-def plug_in(mode: Mode[Kind]) -> Estimate:
+def plug_in(mode: Mode[Any]) -> Estimate:
     """ML-II: take the mode as the only draw."""
     samples = {name: value[None, None] for name, value in mode.point.items()}
     stats = xr.Dataset({"log_evidence": (("chain", "draw"), [[mode.log_likelihood]])})
@@ -62,7 +63,7 @@ def plug_in(mode: Mode[Kind]) -> Estimate:
 
 
 def approximate(
-    mode: Mode[Kind], draws: int | None, rng: np.random.Generator, shuffler: np.random.Generator
+    mode: Mode[Any], draws: int | None, rng: np.random.Generator, shuffler: np.random.Generator
 ) -> Estimate:
     """Laplace's approximation, carried to the variables to first order so that they are normal.
 
@@ -98,5 +99,5 @@ def median_of(samples: Point) -> Point:
     return {name: np.asarray(np.median([p[name] for p in points], axis=0)) for name in samples}
 
 
-def _faults(mode: Mode[Kind]) -> list[str]:
+def _faults(mode: Mode[Any]) -> list[str]:
     return [] if mode.converged else ["the search for the evidence's maximum did not settle"]

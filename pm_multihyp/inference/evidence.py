@@ -18,7 +18,6 @@ from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.search import Guide, Mode, find_modes
 from pm_multihyp.inference.traces import as_trace
 from pm_multihyp.progress import Report, progress
-from pm_multihyp.stacks import as_native_trace
 
 _SAME_HEIGHT = 1e-2
 _SHIFTS = sorted(range(-60, 61, 3), key=abs)
@@ -50,13 +49,13 @@ class Optimum:
     converged: bool
     hits: int
     _trace: xr.DataTree = field(repr=False)
-    others: tuple["Optimum", ...] = ()
+    others: tuple[Optimum, ...] = ()
 
     def __getitem__(self, name: str) -> Floats:
         return self.point[name]
 
     @property
-    def optima(self) -> list["Optimum"]:
+    def optima(self) -> list[Optimum]:
         """All the distinct optima, best first."""
         return [self, *self.others]
 
@@ -75,7 +74,7 @@ class Optimum:
         trace = self._trace.copy()
         repeated = trace["posterior"].to_dataset().isel(draw=np.zeros(draws, int))
         trace["posterior"] = repeated.assign_coords(draw=np.arange(draws))
-        return as_native_trace(trace)
+        return trace
 
 
 def maximize_evidence(

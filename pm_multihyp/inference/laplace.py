@@ -24,7 +24,7 @@ class Normal(NamedTuple):
     log_integral: float
 
     @classmethod
-    def at_mode(cls, density: Density, coupled: Any) -> "Normal":
+    def at_mode(cls, density: Density, coupled: Any) -> Normal:
         """Match the density among the masked entries, or all, at its start: a mode."""
         mode = density.start
         # A climb that failed can end where the density is not finite nearby.

@@ -11,7 +11,6 @@ from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.inference.sampling import Settings
 from pm_multihyp.progress import Report
-from pm_multihyp.stacks import as_datatree, watching_draws
 
 # In these coordinates a draw takes 15 or 31 steps. Longer ones are lost in a tail.
 _MAX_DEPTH = 7
@@ -48,8 +47,8 @@ def sample(
         return value, gradient
 
     def launch(chain: int) -> Any:
-        def watch(draws: int) -> None:
-            done[chain] = draws
+        def watch(progress: list[Any]) -> None:
+            done[chain] = progress[0].finished_draws
             report(total=len(starts) * length, completed=done.sum())
 
         start = normal.whiten(starts[chain])
@@ -72,7 +71,7 @@ def sample(
             save_warmup=False,
             progress_bar=False,
             blocking=False,
-            **watching_draws(watch),
+            progress_callback=watch,
         )
 
     traces, running = [], []
@@ -95,7 +94,7 @@ def _wait_for(sampler: Any, errors: list[Exception]) -> xr.DataTree:
     while True:
         try:
             with suppress(TimeoutError):
-                return as_datatree(sampler.wait(timeout=0.2))
+                return sampler.wait(timeout=0.2)
         finally:
             if errors:
                 raise errors[0]

@@ -17,9 +17,8 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from pm_multihyp.distributions.wander import Hint, Preconditioner
 from pm_multihyp.inference.interpreted import INTERPRETED
 from pm_multihyp.inference.levels import Level, level_of
-from pm_multihyp.internals.graphs import bare_function
+from pm_multihyp.internals.graphs import UNCOMPILED, bare_function
 from pm_multihyp.precision import double_precision
-from pm_multihyp.stacks import UNCOMPILED
 
 # That rewrite is for sparse matrices, and would warn of a missing BLAS that Numba does not need.
 _NATIVE = get_mode("NUMBA").excluding("local_usmm")

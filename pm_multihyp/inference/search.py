@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from pm_multihyp.inference.climb import climb
 from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.integrating import Integrating
 from pm_multihyp.inference.laplace import Normal
-
-Kind = TypeVar("Kind", bound=Density)
 
 _MAX_ROUNDS, _UNDAMPED_ROUNDS = 40, 6
 _SETTLED = 0.01
@@ -45,7 +43,7 @@ class Guide:
 
 
 @dataclass(frozen=True)
-class Mode(Generic[Kind]):
+class Mode[Kind: Density]:
     """Where a search ended. The ``density`` starts there, in coordinates that suit it.
 
     ``height`` is what was maximised, and ``coupled`` masks the entries that `normal` measures.
@@ -74,7 +72,9 @@ class Mode(Generic[Kind]):
         return {name: at + (nearby[name] - at) / SMALL_STEP for name, at in self.point.items()}
 
 
-def find_modes(density: Kind, starts: Iterable[Floats], guide: Guide) -> list[Mode[Kind]]:
+def find_modes[Kind: Density](
+    density: Kind, starts: Iterable[Floats], guide: Guide
+) -> list[Mode[Kind]]:
     """Climb from each flat start, and return where each climb ended, highest first.
 
     Wandering variables are integrated out by their coordinates, and the guide's by dense algebra.
@@ -92,7 +92,7 @@ def find_modes(density: Kind, starts: Iterable[Floats], guide: Guide) -> list[Mo
     return sorted(modes, key=lambda mode: -mode.height)
 
 
-def _settle(density: Kind, guide: Guide) -> Mode[Kind]:
+def _settle[Kind: Density](density: Kind, guide: Guide) -> Mode[Kind]:
     """Adapt the coordinates to the point and climb, in turn, until the climb stays where it is."""
     wandering = density.program.wandering
     coupled = ~density.entries_of(density.program.standard)

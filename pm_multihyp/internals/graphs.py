@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from pytensor.compile import Mode
 from pytensor.link.numba.dispatch.basic import (
     generate_fallback_impl,
     numba_funcify,
@@ -13,6 +14,8 @@ from pytensor.link.numba.dispatch.basic import (
 
 from pm_multihyp.internals.jit import call
 
+# For graphs that run once.
+UNCOMPILED = Mode("py", "fast_compile")
 # Decorates a function from an Op to its Numba function and a key for PyTensor's disk cache.
 compiles = register_funcify_default_op_cache_key
 

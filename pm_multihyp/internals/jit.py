@@ -4,15 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import binding
 from numba.core import cgutils, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = sorted([*_PACKAGE.glob("kernel/*.py"), *_PACKAGE.glob("internals/*.py")])
@@ -22,17 +20,19 @@ SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdige
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 
 
-def step(function: F) -> F:
+def step[F: Callable[..., Any]](function: F) -> F:
     """Compile a small step that is inlined into its caller."""
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only other compiled code calls."""
     return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
 
 
-def compiled(function: F, variant: str = "", signature: Any = None, nogil: bool = True) -> F:
+def compiled[F: Callable[..., Any]](
+    function: F, variant: str = "", signature: Any = None, nogil: bool = True
+) -> F:
     """Compile a function and keep it on disk.
 
     Numba watches only the file a function is defined in, and tells closures apart by name, so

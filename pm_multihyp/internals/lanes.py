@@ -9,7 +9,7 @@ Every index is checked, which for a scratch tile costs nothing once they are unr
 """
 
 import operator
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -18,8 +18,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from pm_multihyp.internals.jit import step
 
-Pair: TypeAlias = Any
-Tile: TypeAlias = Any
+type Pair = Any
+type Tile = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), 2)
 

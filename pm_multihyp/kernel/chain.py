@@ -93,7 +93,7 @@ class Chain(NamedTuple):
     columns: Floats = NO_COLUMNS
 
     @classmethod
-    def of(cls, arrays: Sequence[Any], continuous: bool) -> "Chain":
+    def of(cls, arrays: Sequence[Any], continuous: bool) -> Chain:
         """Return the chain that has these `arrays`, which its columns may follow."""
         return cls(*arrays[:7], continuous, 0, *arrays[7:])  # type: ignore[call-arg]
 
@@ -160,7 +160,7 @@ class Chain(NamedTuple):
         by_node = np.bincount(chain.node, by_value, len(chain.width) + 1)
         return -np.cumsum(by_node[:0:-1])[::-1], information
 
-    def gathered(self) -> "Chain":
+    def gathered(self) -> Chain:
         """Return the chain with one observation for each node's ties. The nodes are in order."""
         if np.all(np.diff(self.node) > 0):
             return self
@@ -172,7 +172,7 @@ class Chain(NamedTuple):
             node=node, value=mean @ self.value, log_sigma=-np.log(weight) / 2, columns=columns
         )
 
-    def with_readings(self, node: Integers, value: Any, log_sigma: Any) -> "Chain":
+    def with_readings(self, node: Integers, value: Any, log_sigma: Any) -> Chain:
         """Return the chain with further observations, which see none of the columns."""
         return self._replace(
             node=np.append(self.node, node),
@@ -181,7 +181,7 @@ class Chain(NamedTuple):
             columns=np.pad(self.columns, ((0, len(node)), (0, 0))),
         )
 
-    def scaled(self, factor: float) -> "Chain":
+    def scaled(self, factor: float) -> Chain:
         """Return the chain with every sd multiplied by this, which leaves the means as they are."""
         log_factor = np.log(factor)
         return self._replace(
@@ -193,7 +193,7 @@ class Chain(NamedTuple):
             columns=self.columns * factor,
         )
 
-    def without_columns(self) -> "Chain":
+    def without_columns(self) -> Chain:
         """Return the chain that is left once any columns' coefficients are put at their mean."""
         return self.given(self.coefficients().mean) if self.columns.size else self
 
@@ -206,7 +206,7 @@ class Chain(NamedTuple):
         root = np.linalg.inv(np.linalg.cholesky(precision)).T
         return Coefficients(root @ (root.T @ (inverse_times_columns @ self.value[seen])), root)
 
-    def given(self, coefficients: Floats) -> "Chain":
+    def given(self, coefficients: Floats) -> Chain:
         """Return the chain without columns that is left once their coefficients are known."""
         return self._replace(value=self.value - self.columns @ coefficients, columns=NO_COLUMNS)
 

@@ -31,13 +31,13 @@ class HeldOut(NamedTuple):
     variance: Floats
 
     @classmethod
-    def of(cls, chain: Chain, origin: Floats | float = 0.0) -> "HeldOut":
+    def of(cls, chain: Chain, origin: Floats | float = 0.0) -> HeldOut:
         """Predict each of a chain's values, which are measured from ``origin``."""
         _, _, mean, variance, _ = chain.moments()
         return cls(chain.value + origin, np.exp(2 * chain.log_sigma), mean + origin, variance)
 
     @classmethod
-    def from_other_nodes(cls, chain: Chain, origin: float = 0.0) -> "HeldOut":
+    def from_other_nodes(cls, chain: Chain, origin: float = 0.0) -> HeldOut:
         """Predict each value without its ties, which would hide how the curve swings between x."""
         gathered = cls.of(nodes := chain.gathered(), origin)
         _, tied_noise, mean, variance = (

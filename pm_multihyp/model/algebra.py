@@ -7,8 +7,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from pm_multihyp.distributions.loops import gather, scatter
-
 # The hyperparameters by name: numbers, or the variables of a model.
 Values = Mapping[str, Any]
 # Takes a quantity's name, value and ``dims``, and returns the value. `pm.Deterministic` is one.
@@ -34,9 +32,4 @@ def add_at(array: Any, places: Any, amounts: Any) -> Any:
     """Return a copy of a vector with these amounts added at these places."""
     if library_of(array, places, amounts) is np:
         return array + np.bincount(places, amounts, len(array))
-    return array + scatter(amounts, places, array.shape[0])
-
-
-def take(array: Any, places: Any) -> Any:
-    """Return a vector's entries at these places."""
-    return array[places] if library_of(array, places) is np else gather(array, places)
+    return pt.as_tensor(array)[places].inc(amounts)

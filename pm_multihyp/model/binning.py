@@ -33,7 +33,7 @@ class Lines(NamedTuple):
     slope_weight: Floats
     slope: Floats
 
-    def merged(self) -> tuple["Lines", Floats]:
+    def merged(self) -> tuple[Lines, Floats]:
         """Merge the lines in pairs, dropping an odd last one, and return the squares lost.
 
         The new slope is the weighted mean of three: the two old ones, and the one between them.
@@ -60,7 +60,7 @@ class Yardstick(NamedTuple):
     is_known: bool
 
     @classmethod
-    def of(cls, loss: Floats, floor: float | None) -> "Yardstick":
+    def of(cls, loss: Floats, floor: float | None) -> Yardstick:
         """Measure noise that is at least ``floor``. Without one, the noise is known to be 1."""
         if floor is None:
             exact = np.full(len(loss), 2.0)

@@ -28,7 +28,7 @@ class Correlation:
     floor: float = 0.0
 
     @classmethod
-    def along(cls, x: Floats, shared: Shared, period: float) -> "Correlation":
+    def along(cls, x: Floats, shared: Shared, period: float) -> Correlation:
         """Bound it for data at these x, which are known to share so much.
 
         Cycles slower than the ``period`` are to be curve, so the noise may not be slower either.

@@ -45,7 +45,7 @@ class Events:
         return is_empty(self.place)
 
     @property
-    def probable(self) -> "Events":
+    def probable(self) -> Events:
         """Those that have a variance."""
         kept = self.variance > 0
         return replace(self, place=self.place[kept], variance=self.variance[kept])

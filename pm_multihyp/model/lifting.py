@@ -36,7 +36,7 @@ class _Entries(NamedTuple):
         return expand(vector, pt.zeros(self.shape[:1]), self.entries, self.rows, self.columns)
 
 
-def lifted(record: Record, shared: bool = False) -> Record:
+def lifted[Kind](record: Kind, shared: bool = False) -> Kind:
     """Return a copy in which each leaf is a PyTensor constant, or else a shared variable.
 
     Only a program can replace the latter. A model for users must not have them, since PyMC's
@@ -46,7 +46,7 @@ def lifted(record: Record, shared: bool = False) -> Record:
     def lift(name: str, leaf: Any) -> Any:
         return pytensor.shared(leaf, name) if shared else pt.constant(leaf)
 
-    result: Record = _rebuilt(record, "", lift, [])
+    result: Kind = _rebuilt(record, "", lift, [])
     return result
 
 

@@ -41,7 +41,7 @@ class Estimates(NamedTuple):
     noise: Floats
     most: float = np.inf
 
-    def take(self, places: Any) -> "Estimates":
+    def take(self, places: Any) -> Estimates:
         """Return those of some places."""
         return Estimates(self.size[places], self.variance[places], self.noise[places], self.most)
 
@@ -71,7 +71,7 @@ class Estimates(NamedTuple):
 
 
 def log_prior_odds(others: Any, spec: Spec) -> Floats:
-    """Return those of an event at one place, given so many others. Pooling leaves them as they are."""
+    """Return those of an event at one place, given so many others, whether pooled or not."""
     return np.asarray(np.log((others + _RATE_SHAPE) / len(spec.readings.rows)))
 
 

@@ -30,7 +30,7 @@ class Options:
     sampling: Sampling = Sampling()
 
     @classmethod
-    def of(cls, *, terms: Any = (), **options: Any) -> "Options":
+    def of(cls, *, terms: Any = (), **options: Any) -> Options:
         """Gather keywords of `fit`."""
         sampling = {own.name: options.pop(own.name, own.default) for own in fields(Sampling)}
         return cls(terms=as_terms(terms), sampling=Sampling(**sampling), **options)

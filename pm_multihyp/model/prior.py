@@ -89,7 +89,7 @@ class SplinePrior:
         return self.jumps if isinstance(self.jumps, tuple) else ()
 
     @classmethod
-    def paper(cls, basis: Basis | None = None, *, hyperprior: bool = False) -> "SplinePrior":
+    def paper(cls, basis: Basis | None = None, *, hyperprior: bool = False) -> SplinePrior:
         """Return MacKay and Takeuchi's model: a grid, pinned ends, nine humps, no hyperprior."""
         return cls(basis=basis or Humps(9), hyperprior=hyperprior, boundary="pinned", grid=True)
 

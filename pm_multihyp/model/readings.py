@@ -15,7 +15,7 @@ from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed, with_excess
 from pm_multihyp.likelihoods.families import FAMILIES, Family, Gaussian
 from pm_multihyp.likelihoods.replicates import HeldOut, log_predictive
-from pm_multihyp.model.algebra import Values, add_at, library_of, take
+from pm_multihyp.model.algebra import Values, add_at, library_of
 from pm_multihyp.model.events import Events
 from pm_multihyp.model.lifting import OutsideGraph
 from pm_multihyp.model.pooling import Scatter
@@ -131,7 +131,7 @@ class NormalReadings(Readings):
         log_sigma = signal.chain.log_sigma + self.log_inflation
         if not signal.outliers.is_empty:
             (place, variance), library = signal.outliers.at(signal.point), library_of(log_sigma)
-            growth = library.log1p(variance * library.exp(-2 * take(log_sigma, place))) / 2
+            growth = library.log1p(variance * library.exp(-2 * log_sigma[place])) / 2
             log_sigma = add_at(log_sigma, place, growth)
         return signal.chain._replace(log_sigma=log_sigma)
 
@@ -188,7 +188,7 @@ class FamilyReadings(Readings):
         family = self.family_at(signal.point, self.size, library_of(log_sigma).exp(log_sigma))
         return Observed(self._stand_ins(signal), family, self.y, signal.centre, signal.excess)
 
-    def standing_in(self, signal: Signal, chain: Chain) -> "FamilyReadings":
+    def standing_in(self, signal: Signal, chain: Chain) -> FamilyReadings:
         """Return the readings whose stand-ins, for this signal, are the given chain's data."""
         log_inflation = chain.log_sigma - signal.chain.log_sigma
         return replace(self, stand_in=chain.value + signal.centre, log_inflation=log_inflation)

@@ -31,7 +31,7 @@ class Slowness:
     per_weight: Floats
 
     @classmethod
-    def of(cls, period: float, nodes: Floats, node: Integers, log_inflation: Floats) -> "Slowness":
+    def of(cls, period: float, nodes: Floats, node: Integers, log_inflation: Floats) -> Slowness:
         """Measure how densely these readings lie."""
         width, count = np.gradient(nodes), np.bincount(node, minlength=len(nodes))
         weight = np.bincount(node, np.exp(-2 * log_inflation), len(nodes))

@@ -103,7 +103,7 @@ class Spec:
         """The family's link."""
         return FAMILIES[self.readings.family].link
 
-    def of_order(self, order: int) -> "Spec":
+    def of_order(self, order: int) -> Spec:
         """Return the same model with a spline of another order."""
         return replace(self, spline=replace(self.spline, order=order))
 
@@ -129,7 +129,7 @@ class Spec:
         """Whether there is any such rest."""
         return bool(self.noise.correlation or self.noise.overdispersion(self.noise.start()))
 
-    def with_stand_ins(self, point: Point, choose: Callable[[Observed], Chain]) -> "Spec":
+    def with_stand_ins(self, point: Point, choose: Callable[[Observed], Chain]) -> Spec:
         """Return the spec with the stand-ins that ``choose`` finds. Normal data need none."""
         if not isinstance(readings := self.readings, FamilyReadings):
             return self

@@ -90,7 +90,7 @@ class Spline:
         least = self.least_log_alpha
         return log_alpha if least is None else log_add(log_alpha, least)
 
-    def restrained(self, x: Floats) -> "Spline":
+    def restrained(self, x: Floats) -> Spline:
         """Return the spline with narrower ends, and a limit on how loose it is between these x.
 
         Counts often bound the curve on one side only. It could then run off to thousands, where

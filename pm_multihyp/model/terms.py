@@ -86,7 +86,7 @@ class Term(ABC):
     name: str
 
     priors: ClassVar[dict[str, tuple[float, float]]] = {}
-    kinds: ClassVar[dict[str, type["Term"]]] = {}
+    kinds: ClassVar[dict[str, type[Term]]] = {}
 
     def __init_subclass__(cls) -> None:
         Term.kinds[cls.kind()] = cls
@@ -116,7 +116,7 @@ class PreparedTerm:
     arrays: dict[str, Floats]
 
     @classmethod
-    def of(cls, term: Term, context: Context) -> "PreparedTerm":
+    def of(cls, term: Term, context: Context) -> PreparedTerm:
         """Prepare the term, and refuse one whose contribution has the wrong shape."""
         arrays = {name: np.asarray(own, dtype=float) for name, own in term.prepare(context).items()}
         prepared = cls(term, arrays)

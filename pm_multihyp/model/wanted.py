@@ -49,6 +49,6 @@ class Noise:
                 )
 
     @classmethod
-    def independent(cls, varying: Switch = False) -> "Noise":
+    def independent(cls, varying: Switch = False) -> Noise:
         """Return noise that is independent and has no outliers or overdispersion."""
         return cls(varying=varying, correlated=False, outliers=False, overdispersed=False)

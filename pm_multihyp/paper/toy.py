@@ -11,8 +11,8 @@ from pytensor.graph import vectorize_graph
 
 from pm_multihyp.checks import check_choice
 from pm_multihyp.distributions.sums import CovarianceSumNormal, ExpSumNormal, SumNormal
+from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.precision import double_precision
-from pm_multihyp.stacks import UNCOMPILED
 
 W = (0.01, 2.0, 0.1)
 _PSI = np.array([[1.0, 0], [1, 1], [0, 1]])

@@ -43,7 +43,7 @@ class Count:
         """The standard deviation at each place."""
         return np.sqrt(self.means.var(axis=0) + self.family.variance(self.means).mean(axis=0))
 
-    def negated(self) -> "Count":
+    def negated(self) -> Count:
         """Return the distribution of -y."""
         return replace(self, sign=-self.sign)
 

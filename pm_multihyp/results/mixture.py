@@ -55,20 +55,20 @@ class Mixture(NamedTuple):
         """Return log E exp(t y) under each component."""
         return t * self.means + (t * self.sds) ** 2 / 2
 
-    def negated(self) -> "Mixture":
+    def negated(self) -> Mixture:
         """Return the distribution of -y."""
         return self._replace(means=-self.means)
 
-    def take(self, places: Any) -> "Mixture":
+    def take(self, places: Any) -> Mixture:
         """Return it at some of the places."""
         widening = np.broadcast_to(self.widening, self.means.shape[1])
         return Mixture(self.means[:, places], self.sds[:, places], widening[places])
 
-    def through(self, link: Link) -> "Mixture | Transformed":
+    def through(self, link: Link) -> Mixture | Transformed:
         """Return it on the data's scale."""
         return self if link is IDENTITY else Transformed(self, link)
 
-    def atoms(self, function: Callable[[Floats], Any]) -> "Mixture":
+    def atoms(self, function: Callable[[Floats], Any]) -> Mixture:
         """Return a function of the variable, as equally likely values with no spread."""
         rows, levels = strata(len(self.means))
         values = function(self.means[rows] + special.ndtri(levels) * self.sds[rows])

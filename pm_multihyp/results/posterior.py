@@ -173,7 +173,7 @@ class PluggedIn(Posterior):
     mode: Point
 
     @classmethod
-    def at(cls, spec: Spec, mode: Point) -> "PluggedIn":
+    def at(cls, spec: Spec, mode: Point) -> PluggedIn:
         """Return it with one draw."""
         return cls(spec, {name: value[None, None] for name, value in mode.items()}, mode)
 
@@ -198,7 +198,7 @@ class PluggedIn(Posterior):
         freedom = max(len(self.spec.readings.rows) - self.effective_parameters, 4)
         return float(np.sqrt(freedom / (freedom - 2)))
 
-    def repeated(self, draws: int) -> "PluggedIn":
+    def repeated(self, draws: int) -> PluggedIn:
         """Return it with this many draws."""
         samples = {name: np.repeat(one, draws, axis=1) for name, one in self.samples.items()}
         return replace(self, samples=samples)

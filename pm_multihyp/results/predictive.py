@@ -30,7 +30,7 @@ class Places(NamedTuple):
     size: Floats
 
     @classmethod
-    def at(cls, x: Floats, sigma: Any = None, size: Any = None) -> "Places":
+    def at(cls, x: Floats, sigma: Any = None, size: Any = None) -> Places:
         """Fill in the model's noise and a size of one."""
         return cls(
             x,
@@ -38,7 +38,7 @@ class Places(NamedTuple):
             np.full(len(x), 1.0 if size is None else size),
         )
 
-    def take(self, index: Any) -> "Places":
+    def take(self, index: Any) -> Places:
         """Return some of the places."""
         return Places._make(column[index] for column in self)
 

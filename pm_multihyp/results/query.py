@@ -82,7 +82,7 @@ class Query:
             variance[self.measured] = found.held_out_variance[count:]
         return mean, variance
 
-    def with_readings(self) -> "Query":
+    def with_readings(self) -> Query:
         """Return the query that asks about each reading's signal too, after its own x."""
         longer = copy.copy(self)
         longer.place = np.append(self.place, self._node)

@@ -52,7 +52,7 @@ class Shapes:
     @classmethod
     def of(
         cls, parts: list[Observations], joined: Observations, basis: Basis, order: int
-    ) -> "Shapes":
+    ) -> Shapes:
         """Return the model in which all the parts are of one curve."""
         spec = Plan(joined, SplinePrior(basis=basis)).spec()
         spline = replace(spec.spline, order=order, ends=Ends(1.0, 0.1))
@@ -61,7 +61,7 @@ class Shapes:
         values = spec.readings.y[None] - spline.centre
         return cls(spline, _STRAY * order * (basis.size > 1), values, spec.readings.node, *noise)
 
-    def apart(self) -> "Shapes":
+    def apart(self) -> Shapes:
         """Return the model in which each part has a curve of its own."""
         is_own = self.part == np.unique(self.part)[:, None]
         return replace(self, values=np.where(is_own, self.values, np.nan))

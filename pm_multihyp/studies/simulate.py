@@ -10,6 +10,7 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_between
 from pm_multihyp.data.intake import Observations
 from pm_multihyp.fitting.parts import Parts
+from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.likelihoods.families import FAMILIES, Family
 from pm_multihyp.likelihoods.links import IDENTITY, averaged
 from pm_multihyp.model.correlation import draw_drift
@@ -18,7 +19,6 @@ from pm_multihyp.model.options import Options
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.results.posterior import PluggedIn
-from pm_multihyp.stacks import UNCOMPILED
 
 _LARGEST_COUNT = 1e5
 _MODEL_OPTIONS = "family", "order", "noise", "prior"

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import pm_multihyp as mh
-from pm_multihyp.stacks import as_datatree
 
 N, SIGMA = 25, 0.3
 DATA = np.cumsum(np.random.default_rng(5).normal(size=N))
@@ -20,7 +19,7 @@ def marginal():
     with pm.Model(coords={"time": range(N)}) as model:
         u = pm.Normal("u", 0, 2)
         mh.MarginalSpline("t", u, SIGMA, order=1, observed=DATA, dims="time")
-        return model, as_datatree(mh.recover_curve(pm.sample(2000, **SAMPLER), "t", random_seed=0))
+        return model, mh.recover_curve(pm.sample(2000, **SAMPLER), "t", random_seed=0)
 
 
 def assert_means_agree(draws, expected, more_error=0.0):
@@ -45,7 +44,7 @@ def test_agrees_with_sampling_the_curve(marginal):
     with pm.Model():
         f = mh.ExpSumSpline("f", pm.Normal("u", 0, 2), order=1, shape=N)
         pm.Normal("t", f, SIGMA, observed=DATA)
-        latent = as_datatree(pm.sample(2000, **SAMPLER))["posterior"].to_dataset()
+        latent = pm.sample(2000, **SAMPLER)["posterior"].to_dataset()
         replicates = pm.sample_posterior_predictive(latent, progressbar=False, random_seed=0)
     ours, errors = marginal[1]["posterior"], azs.mcse(latent)
     for name, own in (("u", "u"), ("f", "t_curve")):

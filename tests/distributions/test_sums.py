@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import pm_multihyp as mh
-from pm_multihyp.stacks import as_datatree
 from tests.helpers import PYTHON
 
 RNG = np.random.default_rng(0)
@@ -56,7 +55,7 @@ def test_nuts_finds_the_conjugate_posterior():
             random_seed=0,
             progressbar=False,
         )
-    found = as_datatree(trace)["posterior"]["alpha"].mean(["chain", "draw"])
+    found = trace["posterior"]["alpha"].mean(["chain", "draw"])
     assert_allclose(found, 12 / (1 + np.sum(data**2, axis=0) / 2), rtol=0.04)
 
 

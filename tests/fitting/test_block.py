@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 
 import pm_multihyp as mh
 from pm_multihyp.inference.density import Density
-from pm_multihyp.stacks import as_datatree
 from tests.helpers import PYTHON
 
 RNG = np.random.default_rng(0)
@@ -32,8 +31,8 @@ def test_a_curve_with_a_covariate_is_sampled_and_predicted():
             progressbar=False,
             compile_kwargs={"mode": PYTHON},
         )
-    assert float(as_datatree(trace)["posterior"]["beta"].mean()) == pytest.approx(0.2, abs=0.08)
-    assert as_datatree(trace)["sample_stats"]["diverging"].mean() < 0.02
+    assert float(trace["posterior"]["beta"].mean()) == pytest.approx(0.2, abs=0.08)
+    assert trace["sample_stats"]["diverging"].mean() < 0.02
     band = curve.predict(trace)
     assert np.mean((band["lower"] < CURVE) & (band["upper"] > CURVE)) > 0.85
     values = drawn["posterior_predictive"]["new"]

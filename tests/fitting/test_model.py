@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pm_multihyp as mh
-from pm_multihyp.stacks import as_datatree
 from tests.helpers import PYTHON, ml2, noisy_wave
 
 X, Y = noisy_wave(0, 40)
@@ -85,7 +84,7 @@ def test_pymc_samples_it_to_the_same_posterior(fits, spike):
         trace = pm.sample(
             nuts_sampler="nutpie", target_accept=0.93, random_seed=0, progressbar=False
         )
-        drawn = as_datatree(mh.recover_curve(trace, "y", random_seed=0))["posterior"]
+        drawn = mh.recover_curve(trace, "y", random_seed=0)["posterior"]
         new = pm.sample_posterior_predictive(trace, random_seed=0, progressbar=False)
         prior = pm.sample_prior_predictive(10, random_seed=0)
     curve, band = drawn["y_curve"] + spike.y.mean(), fits["nuts"].predict()

@@ -1,7 +1,6 @@
 """Data as people hold them give the answer of their clean equivalent, or an error with a cure."""
 
 import datetime as dt
-from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -241,10 +240,6 @@ def test_rounded_replicates_are_not_padding():
     assert np.isnan(fit._record.spec.noise.log_fixed).all()
 
 
-@pytest.mark.skipif(
-    version("pandas") < "3" <= version("python-dateutil"),
-    reason="pandas 2 cannot read the zones of a later dateutil",
-)
 def test_a_dateutil_zone(tmp_path):
     x = pd.date_range("2026-03-20", periods=20, tz="dateutil/Europe/Berlin")
     ml2(x, noisy_wave(0, 20)[1], order=2).save(tmp_path / "fit.nc")

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import pm_multihyp as mh
-from pm_multihyp.stacks import as_datatree
 from tests.helpers import PYTHON, ml2
 
 X = np.sort(np.random.default_rng(0).uniform(size=250))
@@ -94,7 +93,7 @@ def test_its_model_is_the_one_that_was_fitted(fit):
     values = {model[name]: at for name, at in point.items()}
     found = pm.logp(model["y"], Y).eval(values, mode=PYTHON, on_unused_input="ignore")
     assert found == pytest.approx(fit.log_evidence)
-    trace = as_datatree(mh.recover_curve(fit.idata.copy(), "y", model=model, random_seed=0))
+    trace = mh.recover_curve(fit.idata.copy(), "y", model=model, random_seed=0)
     curve, band = trace["posterior"]["y_curve"][0] + Y.mean(), fit.predict()
     assert_allclose(curve.std("draw"), band["sd"], rtol=0.15)
 

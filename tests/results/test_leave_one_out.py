@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import pm_multihyp as mh
-from pm_multihyp.stacks import as_datatree
 from tests.helpers import PINNED_HYPERPARAMETER, ml2
 
 N, SIGMA = 120, 0.3
@@ -53,7 +52,7 @@ def test_after_recover_curve(gaps):
     loo = azs.loo(trace)
     assert loo.n_data_points == N - len(gaps)
     assert loo.elpd == pytest.approx(stats.norm.logpdf(seen, mean, sd).sum(), abs=1)
-    plain = as_datatree(trace)["predictions"]["t"]
+    plain = trace["predictions"]["t"]
     assert plain["time"][0] == 100
     assert float(((plain - y) ** 2).mean()) < 2.3 * SIGMA**2 < rmse**2
 
@@ -105,6 +104,6 @@ def test_a_plugged_in_trace_is_one_that_pymc_takes():
         for trace in (best.to_trace(5), mh.recover_curve(best.to_trace(5), "t")):
             assert trace["posterior"]["u"].sel(part="b")[0, 0] == best["u"][1]
             assert trace["constant_data"]["z"].dims == ("time",)
-            pm.Deterministic(name := f"twice_{len(as_datatree(trace).children)}", 2 * u)
+            pm.Deterministic(name := f"twice_{len(trace.children)}", 2 * u)
             new = pm.sample_posterior_predictive(trace, var_names=["t", name], progressbar=False)
             assert_allclose(new["posterior_predictive"][name][0, -1], 2 * best["u"])
