@@ -105,7 +105,7 @@ class Axis:
                 "Convert it to the same."
             )
         if kind != "numbers":
-            # A divisor in nanoseconds would make pandas 2 overflow, in silence, past 292 years.
+            # A divisor in nanoseconds could overflow past 292 years.
             distance = (series - self._start) / np.timedelta64(_SECONDS[self.unit], "s")
             return distance.to_numpy(float, na_value=np.nan)
         if series.dtype.kind in "iu" and isinstance(self.origin, int):

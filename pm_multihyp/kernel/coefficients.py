@@ -18,7 +18,7 @@ _GATHERED, _PULL, _SHRINK, _VARIANCE, _SD = range(5)
 @step
 def _rate(scale: Floats, log_range: Floats) -> float:
     """Return -log c, for coefficients evenly spaced from 0 to 1."""
-    return np.exp(-log_range.item()) / (len(scale) - 1)
+    return np.exp(-log_range.item()) / max(len(scale) - 1, 1)
 
 
 @step

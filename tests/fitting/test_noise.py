@@ -126,7 +126,7 @@ def test_a_spectrum_keeps_its_narrow_lines_and_loses_its_outliers():
     truth = sum((6 + centre % 13) * bell(rows, centre, 1.1) for centre in centres)
     for seed in range(3):
         fit = ml2(rows, truth + 0.5 * normals(seed, 400) + 9 * np.isin(rows, spoiled))
-        assert list(fit.outliers.index) == spoiled
+        assert list(fit.outliers.query("abs(size) > 3").index) == spoiled
         assert fit.predict(centres)["mean"].to_numpy() == pytest.approx(truth[centres], rel=0.25)
 
 

@@ -37,3 +37,10 @@ def test_an_exact_hint_makes_the_level_and_coefficients_independent_of_the_scale
     assert density(flat)[0] == pytest.approx(marginal + separately, rel=1e-6)
     for name, value in density.point_at(flat).items():
         assert value == pytest.approx(point_at(log_scale)[name])
+
+
+def test_without_a_hint_the_gradient_is_finite_at_any_range():
+    with pm.Model() as model:
+        mh.Wander("u", pm.Normal("level"), 1.0, pm.Normal("log_range"), shape=2000)
+    density = Density.of(model, {"log_range": -8.0})
+    assert np.isfinite(density(density.start)[1]).all()
