@@ -17,21 +17,18 @@ import pm_multihyp as mh
 from pm_multihyp.fitting.structure import _allowance
 
 
-def unvetoed(*parts):
-    return {"structure._allowance": lambda p, *rest: np.inf if p in parts else _allowance(p, *rest)}
+def unvetoed(part):
+    return {"structure._allowance": lambda p, *rest: np.inf if p == part else _allowance(p, *rest)}
 
 
 # What to replace in pm_multihyp.fitting, to switch each group off.
 GROUPS = {
-    "prediction for outliers": unvetoed("outliers"),
-    "prediction for jumps": unvetoed("jumps"),
     "prediction for size": unvetoed("varying"),
     "prediction for correlation": unvetoed("correlated"),
     "start for bumps": {"missed._for_bumps": lambda *_: {}},
     "cycles": {"missed._cycle": lambda *_: (np.inf, 0.0)},
     "unseen noise": {"structure.Search._with_unseen_noise": lambda *_: None},
     "suspects": {"structure.with_suspects": lambda spec, point: spec},
-    "looser": {"events._LOOSENINGS": np.ones((1, 1)), "events._LOG_CHANCES": np.zeros((1, 1))},
     "shoulders": {"events._FEATURE_ODDS": 1e-300},
     "handicaps": {"candidate._HANDICAP": {}, "candidate._EVIDENCE_WEIGHT": 0.0},
     "unsound orders": {"candidate._UNSOUND": 0.0},

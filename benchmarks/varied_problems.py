@@ -65,6 +65,10 @@ def tall_peaks(x):
     return 1 + 30 * bell(x, 0.3, 0.03) + 10 * bell(x, 0.7, 0.01)
 
 
+def counted_lines(x):
+    return 15 + 9000 * bell(x, 0.3, 0.006) + 4000 * bell(x, 0.85, 0.007)
+
+
 FEATURES = {
     "box": lambda k: 5.0 * (np.abs(k) <= 1),
     "bell": lambda k: 5 * bell(k, 0, 1.274),
@@ -91,7 +95,7 @@ PROBLEMS = {name: on_a_wave(feature) for name, feature in FEATURES.items()} | {
         400, lambda x: np.sin(7 * x), autoregression(0.25, 0.6), spoiled(0.03, 0.02, 100)
     ),
     "proportional": problem(400, tall_peaks, sized(lambda x, curve: 0.07 * curve)),
-    "counted": problem(400, lambda x: 200 * tall_peaks(x) - 180, sized(lambda x, f: np.sqrt(f))),
+    "counted": problem(900, counted_lines, sized(lambda x, curve: np.sqrt(curve))),
     "fan": problem(200, lambda x: np.sin(9 * x), sized(lambda x, curve: 0.05 + 0.6 * x**2)),
     "small step": problem(200, lambda x: np.sin(4 * x) + 0.9 * (x > 0.43), white(0.3)),
     "saw": problem(400, lambda x: 3 * (3.3 * x % 1), white(0.25), scattered=True),

@@ -20,9 +20,6 @@ from pm_multihyp.model.spec import Spec
 _SHOULDERS, _SPREAD = np.array([[0.1], [0.2], [0.35], [0.6], [1.0]]), 0.25
 # The prior odds of a feature against a first event of its size.
 _FEATURE_ODDS = 0.3
-# The factors by which α could yet loosen about one reading, and their log chances.
-_LOOSENINGS = 3.0 ** np.arange(12)[:, None]
-_LOG_CHANCES = special.log_softmax(-3 * np.log(_LOOSENINGS))
 # Outliers that are added together lie so many readings apart, and jumps so many nodes from an end.
 _NEAR = 5
 # Two jumps that were closer than so many nodes would only be boxing in a peak.
@@ -123,14 +120,8 @@ def _weighed(events: Events, spec: Spec, point: Point) -> tuple[Estimates, Float
     """
     estimates, held = odds.estimates_of(events, spec, point), events.place
     at = np.union1d(np.flatnonzero(estimates.size**2 > 6 * estimates.variance), held)
-    some, log_odds = estimates.take(at), np.full(len(estimates.size), -np.inf)
-    # The part of each estimate's variance that would grow if α were to loosen there.
-    if events.are_jumps:
-        of_curve = some.variance**2 / (some.variance + some.noise)
-    else:
-        of_curve = np.maximum(some.variance - some.noise, 0)
-    looser = special.logsumexp(_LOG_CHANCES + some.log_factor((_LOOSENINGS - 1) * of_curve), 0)
-    log_odds[at] = some.log_total() - looser + odds.log_prior_at(at, events, spec)
+    log_odds = np.full(len(estimates.size), -np.inf)
+    log_odds[at] = estimates.take(at).log_total() + odds.log_prior_at(at, events, spec)
     if len(held):
         feature = _feature_log_odds(events, estimates.size[held], spec, point)
         log_odds[held] = -np.logaddexp(-log_odds[held], feature)
