@@ -23,6 +23,7 @@ def unvetoed(part):
 
 # What to replace in pm_multihyp.fitting, to switch each group off.
 GROUPS = {
+    "prediction for jumps": unvetoed("jumps"),
     "prediction for size": unvetoed("varying"),
     "prediction for correlation": unvetoed("correlated"),
     "start for bumps": {"missed._for_bumps": lambda *_: {}},

@@ -85,6 +85,7 @@ PROBLEMS = {name: on_a_wave(feature) for name, feature in FEATURES.items()} | {
     "gentle": problem(64, lambda x: np.sin(4 * x), white(0.3)),
     "kinks": problem(250, lambda x: 3 * abs(x - 0.4) + 4 * np.maximum(x - 0.8, 0), white(0.15)),
     "chirp": problem(500, lambda x: np.sin(50 * x**2), white(0.35)),
+    "hump": problem(90, lambda x: np.sin(4 * x) + 2 * bell(x, 0.55, 0.035), white(0.3)),
     "peaks": problem(350, two_peaks, white(0.2)),
     "peaks, outliers": problem(350, two_peaks, spoiled(0.2, 0.04, 15)),
     "peaks, AR": problem(500, two_peaks, autoregression(0.2, 0.5)),

@@ -139,12 +139,13 @@ class Search:
         """Return the log odds for a part, and keep them.
 
         The evidence alone would let noise swallow a narrow peak or a cycle, for which α has to pay
-        dearly. So a continuous part must also predict better than any order does without it.
+        dearly. So a part must also predict better: if it is noise, than any order does without it.
+        Outliers are exempt, since a curve that bends to them is told where they are for nothing.
         """
         gain = fuller.log_evidence - plainer.log_evidence
         log_odds = gain - _PRICE * (part in CONTINUOUS)
-        if part in CONTINUOUS and log_odds > -_PRICE:
-            others = self.by_order.get(outline(plainer.spec)[1:], [])
+        if part != "outliers" and log_odds > -_PRICE:
+            others = self.by_order.get(outline(plainer.spec)[1:], []) * (part in CONTINUOUS)
             predictive = fuller.held_out - max(one.held_out for one in (plainer, *others))
             log_odds = min(log_odds, predictive + _allowance(part, fuller, gain))
         self.log_odds[part] = log_odds
@@ -174,6 +175,9 @@ def _working(orders: list[Candidate]) -> Candidate:
 
 def _allowance(part: str, fuller: Candidate, gain: float) -> float:
     """Return the nats of prediction that a part is excused, given its gain in evidence."""
+    if part == "jumps":
+        # The evidence has charged for them already, and they help only the points beside them.
+        return _PRICE + gain / 4
     if part != "correlated":
         return -_PRICE
     # A curve that follows the noise predicts nearly as well as the right model does.
