@@ -31,8 +31,8 @@ def recover(chain: Chain, mean: Floats, rng: np.random.Generator) -> tuple[Float
 
 
 def recover_curve(
-    trace: Any, name: str, *, model: pm.Model | None = None, random_seed: Any = None
-) -> Any:
+    trace: xr.DataTree, name: str, *, model: pm.Model | None = None, random_seed: Any = None
+) -> xr.DataTree:
     """Draw the curve of an observed `MarginalSpline`, given the data and each posterior draw.
 
     Parameters
@@ -49,11 +49,11 @@ def recover_curve(
     Returns
     -------
     trace
-        A copy of the trace, of the type that ``pm.sample`` returns. ``posterior[name + "_curve"]``
-        is the curve, without the variable's ``mean``, and ``predictions[name]`` is new data from
-        that curve. ``log_likelihood[name]`` and ``posterior_predictive[name]`` are what ArviZ's
-        leave-one-out functions need. If there are gaps, these two and ``observed_data[name]``
-        leave them out, and lie along ``name + "_point"``, the flat index of each observation.
+        A copy of the trace. ``posterior[name + "_curve"]`` is the curve, without the variable's
+        ``mean``, and ``predictions[name]`` is new data from that curve. ``log_likelihood[name]``
+        and ``posterior_predictive[name]`` are what ArviZ's leave-one-out functions need. If there
+        are gaps, these two and ``observed_data[name]`` leave them out, and lie along
+        ``name + "_point"``, the flat index of each observation.
 
     Examples
     --------

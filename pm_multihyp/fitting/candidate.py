@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from pm_multihyp.arrays import SMALL_STEP, Floats, Point
-from pm_multihyp.fitting import missed
 from pm_multihyp.fitting.events import log_weight
 from pm_multihyp.fitting.starts import SpecMode
 from pm_multihyp.kernel.chain import Moments
 from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.model.cycles import cycle_left
 from pm_multihyp.model.noise import ConstantNoise
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.posterior import PluggedIn
@@ -107,7 +107,7 @@ class Candidate:
     @cached_property
     def leaves_cycle(self) -> bool:
         """Whether the data have a regular cycle that is not in the curve."""
-        return missed.leaves_cycle(self.spec, self.point)
+        return cycle_left(self.spec, self.spec.chain(self.point)) is not None
 
     @property
     def passes_through(self) -> bool:

@@ -12,8 +12,8 @@ from scipy import ndimage
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.replicates import HeldOut
+from pm_multihyp.model.cycles import cycle_left
 from pm_multihyp.model.nodes import local_spacing
-from pm_multihyp.model.odds import noise_of
 from pm_multihyp.model.spec import Spec
 
 # The sds of the bumps to look for, in nodes with data, and how far beyond the largest that noise
@@ -21,10 +21,6 @@ from pm_multihyp.model.spec import Spec
 _WIDTHS, _MARGIN = (8.0, 3.0, 1.2), 0.3
 # The hyperprior's scale and range at the start for bumps, which make a narrow dip in α cheap.
 _LOG_SCALE, _RANGE_IN_STEPS = 2.0, 15.0
-# A cycle stands so far above the spectrum beside it, for each log of the number of frequencies.
-_LINE = 3.0
-# Under so many nodes a period, a curve would only be joining the dots.
-_LEAST_PERIOD = 4
 
 
 def starts_for_missed(spec: Spec, point: Point) -> list[Point]:
@@ -34,11 +30,6 @@ def starts_for_missed(spec: Spec, point: Point) -> list[Point]:
     chain = spec.chain(point).gathered()
     starts = _for_bumps(spec, point, chain), _for_cycle(spec, point, chain)
     return [point | start for start in starts if start]
-
-
-def leaves_cycle(spec: Spec, point: Point) -> bool:
-    """Whether the data have a regular cycle that is not in the curve."""
-    return _cycle(spec, spec.chain(point).gathered())[1] > 0
 
 
 def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
@@ -61,38 +52,15 @@ def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
 
 
 def _for_cycle(spec: Spec, point: Point, chain: Chain) -> Point:
-    period, share = _cycle(spec, chain)
-    if not share:
+    if not (cycle := cycle_left(spec, chain)):
         return {}
-    quieter = np.log(max(1 - share, 1e-4)) / 2
+    quieter = np.log(max(1 - cycle.share, 1e-4)) / 2
     chain = chain._replace(log_sigma=chain.log_sigma + quieter)
-    u = _loosened(spec, point["u"], chain, np.full(len(chain.node), period / 9))
+    u = _loosened(spec, point["u"], chain, np.full(len(chain.node), cycle.nodes / 9))
     noise: Point = {
         name: point[name] + quieter for name in ("noise_level", "noise_u") if name in point
     }
     return noise | {"u": u, "level": np.array(u.mean()), "local": 0 * u, "log_scale": np.zeros(())}
-
-
-def _cycle(spec: Spec, chain: Chain) -> tuple[float, float]:
-    """Return the period, in nodes, of the residuals' strongest cycle, and its share of them.
-
-    The share is zero if the cycle does not stand out from the spectrum about it.
-    """
-    chain, x = chain.without_columns(), spec.spline.nodes[chain.node]
-    residuals = (chain.value - chain.solve()[0][chain.node, 0]) / np.sqrt(noise_of(chain))
-    even = np.interp(np.linspace(x[0], x[-1], len(x)), x, residuals)
-    power = np.abs(np.fft.rfft(even, 2 * len(x))) ** 2
-    beside = ndimage.median_filter(power, 41, mode="mirror") / np.log(2)
-    # The curve has taken the slowest frequencies out, which makes those beside them look strong.
-    beside = ndimage.maximum_filter1d(beside, 21)
-    slowest, quickest = 8, 2 * len(x) // _LEAST_PERIOD + 1
-    if slowest >= quickest or not power.any():
-        return np.inf, 0.0
-    top = slowest + np.argmax(
-        power[slowest:quickest] / (beside[slowest:quickest] + 1e-12 * power.max())
-    )
-    stands_out = power[top] > _LINE * np.log(len(x)) * beside[top]
-    return 2 * len(x) / top, stands_out * float(power[top - 3 : top + 4].sum() / power.sum())
 
 
 def _loosened(spec: Spec, u: Floats, chain: Chain, lengths: Any) -> Floats:

@@ -65,10 +65,10 @@ class Optimum:
         rows = [[getattr(optimum, column) for column in columns] for optimum in self.optima]
         return pd.DataFrame(rows, columns=columns).rename_axis("optimum")
 
-    def to_trace(self, draws: int = 1000) -> Any:
+    def to_trace(self, draws: int = 1000) -> xr.DataTree:
         """Repeat the point as a posterior, for `recover_curve` or PyMC's predictive sampling.
 
-        The trace has the type that ``pm.sample`` returns, and the model's dims, coords and data.
+        The trace has the model's dims, coords and data.
         """
         check_count("draws", draws, 1)
         trace = self._trace.copy()

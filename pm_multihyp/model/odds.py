@@ -48,7 +48,7 @@ class Estimates(NamedTuple):
     def log_factor(self, variance: Any, mean: Any = 0.0) -> Floats:
         """Return the log Bayes factor for giving each size this prior variance and mean."""
         without = self.size**2 / self.variance
-        without = np.minimum(without, _HOPELESS * np.log(np.maximum(without / _HOPELESS, 1) * np.e))
+        without = np.minimum(without, _HOPELESS * (1 + np.log(np.maximum(without / _HOPELESS, 1))))
         misfit = (self.size - mean) ** 2 / (self.variance + variance)
         return np.asarray(without - misfit - np.log1p(variance / self.variance)) / 2
 

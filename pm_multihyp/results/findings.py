@@ -5,6 +5,7 @@ import pandas as pd
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.inference.estimate import shape_of
+from pm_multihyp.model.cycles import cycle_left
 from pm_multihyp.model.noise import InferredNoise, VaryingNoise
 from pm_multihyp.results.events import list_jumps, outlier_rows
 from pm_multihyp.results.posterior import Posterior
@@ -45,6 +46,7 @@ def findings(record: Record) -> list[str]:
     notes = [
         _size(record),
         _correlation(record),
+        _cycle(record),
         _overdispersion(record),
         _outliers(record),
         _jumps(record),
@@ -75,15 +77,31 @@ def _correlation(record: Record) -> str:
     spec, doubt, point = record.spec, record.doubt, record.posterior.typical
     if not spec.noise.correlation or (doubt and doubt.part == "correlated" and doubt.chance < 0.5):
         return ""
-    length, unit = np.exp(spec.noise.correlation.log_length(point)), record.observations.axis.unit
+    length = np.exp(spec.noise.correlation.log_length(point))
     x = spec.spline.nodes[spec.readings.node]
     if length < np.median(np.diff(np.unique(x))) / 2 and not np.diff(x).all():
         return "The noise is correlated: points at the same x share part of it, as batches do."
-    over = f"{length:.2g} {unit}s" if unit else f"{length:.2g} in {record.observations.axis.label}"
+    over = _distance(record, length)
     because = " Many values repeat or interpolate their neighbours." * bool(
         spec.noise.correlation.floor
     )
     return f"The noise is correlated over about {over}, and the band allows for that.{because}"
+
+
+def _cycle(record: Record) -> str:
+    """Name a cycle that was taken for noise, unless the user asked for that."""
+    spec = record.spec
+    if spec.slowness or not (cycle := cycle_left(spec, spec.chain(record.posterior.typical))):
+        return ""
+    return (
+        f"The noise has a regular cycle, with a period of about {_distance(record, cycle.period)}, "
+        "which the curve leaves out. If it is signal, try order=1 with independent noise."
+    )
+
+
+def _distance(record: Record, length: float) -> str:
+    axis, figure = record.observations.axis, f"{float(f'{length:.2g}'):g}"
+    return f"{figure} {axis.unit}s" if axis.unit else f"{figure} in {axis.label}"
 
 
 def _overdispersion(record: Record) -> str:

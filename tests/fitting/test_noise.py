@@ -155,6 +155,13 @@ def test_a_real_feature_is_not_noise(kind):
     assert all(fit.outliers.empty for fit in fits)
 
 
+def test_a_cycle_that_is_left_to_the_noise_is_named():
+    days, weekly = pd.date_range("2020", periods=700), np.sin(2 * np.pi * np.arange(700) / 7)
+    y = 0.5 * weekly + normals(0, 700)
+    assert "period of about 7 days" in repr(ml2(days, y))
+    assert "regular cycle" not in repr(ml2(days, y, prior=mh.SplinePrior(shortest="30D")))
+
+
 def test_noise_follows_the_height_of_counted_peaks():
     x = np.arange(600.0)
     rate = 30 + 6000 * bell(x, 150, 7) + 2000 * bell(x, 420, 10)
