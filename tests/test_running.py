@@ -46,6 +46,7 @@ def test_an_error_in_the_density_reaches_the_user(monkeypatch):
 # Python warns of any fork beside threads, and that backend has no other way to start.
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+@pytest.mark.slow
 def test_fit_many_leaves_the_process_as_it_was(backend):
     expected = ml2(X, Y, order=2, noise="constant").predict()
     before = list(warnings.filters), threadpool_info()

@@ -132,6 +132,7 @@ def test_bad_input(call, message):
 
 
 @pytest.mark.filterwarnings("ignore::pm_multihyp.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_correlation_that_changes_sign():
     x, z = np.linspace(0, 1, 200), np.random.default_rng(2).normal(size=(2, 200))
     rho = 0.8 * np.cos(np.pi * x)
@@ -147,6 +148,7 @@ def test_a_correlation_that_changes_sign():
     assert len(fit.plot().axes) == 1
 
 
+@pytest.mark.slow
 def test_neither_a_strong_correlation_nor_a_quiet_end_is_biased():
     x, z = np.linspace(0, 1, 400), np.random.default_rng(0).normal(size=(2, 400))
     rho, sd = np.tanh(5 * x), 10 ** (2 * x - 2)

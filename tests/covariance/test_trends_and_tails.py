@@ -21,6 +21,7 @@ def share_covered(band, truth):
     return np.mean((band["lower"] < truth) & (truth < band["upper"]))
 
 
+@pytest.mark.slow
 def test_a_shared_trend_is_no_correlation():
     trend = 1e4 * X + 3 * np.sin(16 * np.pi * X) + 50 * (X > 0.6)
     trend += 30 * np.exp(-(((X - 0.3) / 0.01) ** 2))
@@ -34,6 +35,7 @@ def test_a_shared_trend_is_no_correlation():
     assert np.nanstd(fit.trend - trend[::-1, None]) < 0.4
 
 
+@pytest.mark.slow
 def test_heavy_tails_give_the_covariance_and_outliers_do_not_move_it():
     """The t's scale matrix is half its covariance, so lies outside these bands."""
     covariance = np.array([[4, 1.2], [1.2, 1]])
@@ -45,6 +47,7 @@ def test_heavy_tails_give_the_covariance_and_outliers_do_not_move_it():
     assert np.median(band["sd"] / band["mean"]) < 0.25
 
 
+@pytest.mark.slow
 def test_counts_that_are_mostly_zero_keep_their_variance():
     y = np.random.default_rng(0).poisson(0.3, (200, 2))
     band = mh.covariance.fit(X[::3], y, **QUICK).predict(X[::30])

@@ -17,6 +17,7 @@ UTILITIES = [
 
 @pytest.mark.parametrize("order", [1, 2, 4])
 @pytest.mark.parametrize("utility", UTILITIES)
+@pytest.mark.slow
 def test_the_optimum_matches_a_dense_search(utility, order):
     fit, dense = ml2(*noisy_wave(order), order=order), np.linspace(-50, 1000, 105_001)
     best, values = mh.best_input(fit, utility, bounds=(-50, 1000)), utility.expected(fit, dense)
@@ -76,6 +77,7 @@ def test_a_fixed_input(hills):
     assert chosen["a"].between(0.3, 0.6).all()
 
 
+@pytest.mark.slow
 def test_a_greedy_batch_agrees_with_refitting_densely():
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 200)
     fit = ml2(x, rng.normal(np.sin(6 * x), 0.05 + x), order=2, noise="varying")

@@ -95,6 +95,7 @@ def test_second_derivatives_are_refused_not_wrong():
 
 
 @pytest.mark.parametrize(("family", "more"), [(mh.ExpSumSpline, ()), (mh.MarginalSpline, (0.5,))])
+@pytest.mark.slow
 def test_batches_and_dims(family, more):
     log_alpha = np.stack([LOG_ALPHA, -LOG_ALPHA])
     with pm.Model(coords={"trial": range(3), "cell": ["a", "b"], "node": range(N)}) as model:

@@ -15,6 +15,7 @@ CURVE = 2 + np.sin(5 * X) + np.exp(-(((X - 0.4) / 0.04) ** 2))
 COUNTS = RNG.poisson(np.exp(CURVE + 0.2 * Z))
 
 
+@pytest.mark.slow
 def test_a_curve_with_a_covariate_is_sampled_and_predicted():
     with pm.Model():
         curve = mh.AdaptiveCurve("f", X, approximate=("poisson", COUNTS))
@@ -43,6 +44,7 @@ def test_a_curve_with_a_covariate_is_sampled_and_predicted():
         assert_allclose(below, share, atol=0.035)
 
 
+@pytest.mark.slow
 def test_the_prior_does_not_depend_on_the_hint():
     draws = []
     for hint in (
@@ -90,6 +92,7 @@ def test_gradients_through_a_mean_and_a_sigma_expression():
     assert_allclose(density(at)[1], slopes, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_hint_far_from_zero_is_flagged():
     x = np.linspace(0, 1, 30)
     y = np.random.default_rng(0).normal(300 + np.sin(6 * x), 0.2)

@@ -157,6 +157,7 @@ def test_large_fits_do_not_store_a_curve_for_every_draw(monkeypatch):
     assert fit.idata["log_likelihood"]["y"].shape == (2, 25, 2000)
 
 
+@pytest.mark.slow
 def test_thinning_leaves_the_energy_diagnostic_alone(fits, spike, monkeypatch):
     monkeypatch.setattr("pm_multihyp.inference.diagnostics.MIN_ESS", 1500)
     monkeypatch.setattr("pm_multihyp.fitting.fit.DEFAULT_DRAWS", 300)

@@ -30,6 +30,7 @@ def test_jumps_are_listed_and_the_curve_keeps_its_slope(method):
     assert "2 jumps were found" in repr(fit)
 
 
+@pytest.mark.slow
 def test_the_band_and_the_interval_allow_for_a_jumps_place():
     covered, held, widths = [], [], []
     for seed in range(25):
@@ -58,6 +59,7 @@ def test_a_jump_in_a_gap_is_found_once():
         assert jumps["x"].to_numpy() == pytest.approx(np.arange(1, 4) / 3.3, abs=0.015)
 
 
+@pytest.mark.slow
 def test_a_narrow_peak_is_not_boxed_in_by_two_jumps():
     peak = 0.75 * np.exp(-(((X - 90) / 1.3) ** 2) / 2)
     assert all(len(ml2(X, noisy(SMOOTH + peak, seed)).jumps) < 2 for seed in range(15))
@@ -84,6 +86,7 @@ def test_a_known_break_is_exact_and_may_be_a_date(tmp_path):
     assert mh.load(tmp_path / "fit.nc")._record.options == fit._record.options
 
 
+@pytest.mark.slow
 def test_jumps_in_counts():
     rate = 20 * np.exp(STEPS / 2)
     fit = ml2(X, np.random.default_rng(0).poisson(rate), family="poisson")
@@ -93,6 +96,7 @@ def test_jumps_in_counts():
 
 @pytest.mark.parametrize("order", ["auto", 2, 4])
 @pytest.mark.parametrize("sd", [0.3, 0.003])
+@pytest.mark.slow
 def test_anything_quicker_than_the_shortest_is_noise(order, sd):
     x = np.arange(600.0)
     slow, quick = np.sin(x / 45), np.sin(2 * np.pi * x / 10)

@@ -49,6 +49,7 @@ FLAWED = {
 
 
 @pytest.mark.parametrize("kind", FLAWED)
+@pytest.mark.slow
 def test_the_curve_does_not_follow_real_noise(kind):
     fits = [laplace(X, WAVE + FLAWED[kind](seed)) for seed in range(4)]
     error, coverage = np.mean([error_and_coverage(fit, X, WAVE) for fit in fits], axis=0)
@@ -57,6 +58,7 @@ def test_the_curve_does_not_follow_real_noise(kind):
     assert all(fit.jumps.empty and fit.effective_parameters < 14 for fit in fits)
 
 
+@pytest.mark.slow
 def test_clean_data_get_nothing_extra():
     fits = [ml2(X, WAVE + 0.3 * normals(seed)) for seed in range(20)]
     extras = [
@@ -113,6 +115,7 @@ def test_outliers_keep_their_labels_and_leave_the_curve_alone(tmp_path):
     assert len(rings[0].get_xdata()) == 3
 
 
+@pytest.mark.slow
 def test_the_curve_does_not_bend_to_modest_outliers():
     truth = WAVE + 3 * bell(X, 0.4, 0.02)
     for seed in range(8):
@@ -130,6 +133,7 @@ def test_a_spectrum_keeps_its_narrow_lines_and_loses_its_outliers():
         assert fit.predict(centres)["mean"].to_numpy() == pytest.approx(truth[centres], rel=0.25)
 
 
+@pytest.mark.slow
 def test_a_narrow_peak_is_not_a_burst_of_noise():
     peak = 8 * np.maximum(1 - abs(np.arange(300) - 120) / 2, 0)
     fits = [ml2(X, 3 * WAVE + peak + normals(seed)) for seed in range(20)]
@@ -146,6 +150,7 @@ FEATURES = {
 
 
 @pytest.mark.parametrize("kind", FEATURES)
+@pytest.mark.slow
 def test_a_real_feature_is_not_noise(kind):
     feature, top = FEATURES[kind]
     fits = [ml2(X, 2 * WAVE + feature + normals(seed)) for seed in range(5)]
@@ -155,6 +160,7 @@ def test_a_real_feature_is_not_noise(kind):
     assert all(fit.outliers.empty for fit in fits)
 
 
+@pytest.mark.slow
 def test_a_cycle_that_is_left_to_the_noise_is_named():
     days, weekly = pd.date_range("2020", periods=700), np.sin(2 * np.pi * np.arange(700) / 7)
     y = 0.5 * weekly + normals(0, 700)
@@ -194,6 +200,7 @@ def test_where_curve_and_noise_tie_the_band_covers_both():
 
 
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
+@pytest.mark.slow
 def test_overdispersed_counts_give_their_mean(family):
     rng, link = np.random.default_rng(0), 1.5 * WAVE - 1
     inverse, size = (np.exp, "exposure") if family == "poisson" else (special.expit, "trials")
@@ -209,6 +216,7 @@ def test_overdispersed_counts_give_their_mean(family):
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.slow
 def test_a_day_of_backlog_is_not_the_peak(family):
     y = np.random.default_rng(0).poisson(40 + 300 * bell(X, 0.3, 0.1)) + 2500 * (X[240] == X)
     fit = ml2(X, y, family=family)
@@ -216,6 +224,7 @@ def test_a_day_of_backlog_is_not_the_peak(family):
     assert fit.peak().x["median"] == pytest.approx(0.3, abs=0.02)
 
 
+@pytest.mark.slow
 def test_counts_with_correlated_wobble():
     rate = 50 * np.exp(WAVE)
     wobbles = [np.exp(0.3 * autoregression(seed, 0.7) - 0.045) for seed in range(4)]
@@ -225,6 +234,7 @@ def test_counts_with_correlated_wobble():
     assert np.mean([error_and_coverage(fit, X, rate)[1] for fit in fits]) > 0.85
 
 
+@pytest.mark.slow
 def test_stated_noise_stays_as_stated():
     y = WAVE + 0.3 * autoregression(0, 0.6) + 9 * (X[99] == X)
     for options in ({"noise": "constant"}, {"noise": "varying"}, {"sigma": 0.3}):
@@ -260,6 +270,7 @@ def test_a_sigma_that_disagrees_with_the_scatter_is_named(sigma, is_named):
     assert ("times the sigma" in repr(ml2(X, WAVE + 0.2 * normals(0), sigma=sigma))) == is_named
 
 
+@pytest.mark.slow
 def test_misfit_is_named_in_other_families():
     rng, rate = np.random.default_rng(0), 8 * np.exp(WAVE / 2)
     assert "allows" not in repr(ml2(X, rng.poisson(rate), family="poisson"))
@@ -268,6 +279,7 @@ def test_misfit_is_named_in_other_families():
     assert "more zeros" in repr(ml2(X, excess_zeros, family="negative_binomial"))
 
 
+@pytest.mark.slow
 def test_pooling_hides_none_of_them():
     x = np.linspace(0, 1, 30_000)
     smooth = np.sin(6 * x) + normals(0, len(x))

@@ -30,6 +30,7 @@ def covariance():
 
 
 @pytest.mark.parametrize("make", [gp, covariance])
+@pytest.mark.slow
 def test_they_summarise_save_and_pickle(make, tmp_path):
     fit = make()
     assert (fit.converged, fit.diagnostics) == (True, {})
@@ -42,6 +43,7 @@ def test_they_summarise_save_and_pickle(make, tmp_path):
         assert copy.model.str_repr() == fit.model.str_repr()
 
 
+@pytest.mark.slow
 def test_a_short_run_of_another_model_says_what_fit_would():
     with pytest.warns(mh.ConvergenceWarning, match="NOT converged.*ESS"):
         fit = mh.fit_gp(X[::6], Z[::6, 0], draws=20, chains=2, random_seed=0)

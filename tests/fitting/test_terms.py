@@ -46,6 +46,7 @@ PLAIN = {"order": 2, "noise": "constant", "random_seed": 0}
 
 
 @pytest.mark.parametrize("method", ["evidence", "laplace"])
+@pytest.mark.slow
 def test_a_term_of_columns_leaves_the_curve_alone(method, tmp_path):
     fit = ml2(X, CURVE + HUM + WHITE[0], terms=[Hum("hum", 7.0)], method=method, **PLAIN)
     assert fit.converged

@@ -72,6 +72,7 @@ def test_names_units_and_missing_rows(fit):
 
 
 @pytest.mark.filterwarnings("ignore::pm_multihyp.ConvergenceWarning")
+@pytest.mark.slow
 def test_nuts_widens_the_band():
     x, y = X[:25, [2, 6]], Y[:25]
     full = mh.fit_gp(x, y, draws=200, chains=1, random_seed=0, progressbar=False)

@@ -7,6 +7,7 @@ from scipy import stats
 import pm_multihyp as mh
 
 
+@pytest.mark.slow
 def test_pure_noise_is_not_interpolated():
     coverages = []
     for seed, (n, inputs) in enumerate(2 * [(15, 3), (30, 5), (30, 10), (60, 8)]):

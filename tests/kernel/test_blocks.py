@@ -30,6 +30,7 @@ def extended(problem, drifts, columns, log_rate):
 
 @CASES
 @pytest.mark.parametrize(("stiffness", "log_rate"), [(1e-7, 0), (1, -9), (1, 30), (1e15, -1)])
+@pytest.mark.slow
 def test_matches_reference(order, continuous, design, drifts, columns, stiffness, log_rate):
     problem = make_problem(order, order, continuous, "wide", design, stiffness)
     chain = extended(problem, drifts, columns, log_rate)

@@ -42,6 +42,7 @@ def test_unobserved_components(walk, order, trend):
     assert_allclose(chain.moments().variance[:, 0], theirs.smoothed_state_cov[0, 0], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_statsmodels_trend_with_autoregressive_noise(walk):
     model = sm.tsa.UnobservedComponents(
         walk, "smooth trend", autoregressive=1, use_exact_diffuse=True

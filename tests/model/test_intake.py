@@ -35,6 +35,7 @@ FORMS_OF_X = {
 
 
 @pytest.mark.parametrize("form", FORMS_OF_X)
+@pytest.mark.slow
 def test_forms_of_x(form, tmp_path):
     x, y = noisy_wave(len(form))
     given, clean = FORMS_OF_X[form](x), ml2(x.astype(float), y)
@@ -135,6 +136,7 @@ def test_sigma_a_point():
     assert_allclose(fit.predict(pred_noise=True)["sd"], np.hypot(fit.predict()["sd"], sigma))
 
 
+@pytest.mark.slow
 def test_co2_fits_as_it_comes():
     co2 = sm.datasets.co2.load_pandas().data["co2"]
     fit = ml2(co2)

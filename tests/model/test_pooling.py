@@ -22,6 +22,7 @@ CURVES = {
 @pytest.mark.parametrize(
     ("name", "order", "known"), [("peak", 3, False), ("needle", 2, True), ("steps", 1, False)]
 )
+@pytest.mark.slow
 def test_pooling_moves_no_mean(name, order, known, monkeypatch):
     rng = np.random.default_rng(order)
     x, sigma = np.round(rng.beta(2, 2, N), 5), rng.uniform(0.5, 1.5, N) if known else None
@@ -40,6 +41,7 @@ def test_pooling_moves_no_mean(name, order, known, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_a_random_long_record_is_fitted_as_if_unpooled(seed, monkeypatch):
     """A slow wave, and a burst of any speed, length and strength, at even, random or tied x."""
     rng = np.random.default_rng(seed)
@@ -105,6 +107,7 @@ def test_a_straight_line_has_exactly_its_evidence():
         assert_allclose(by_pooled[1:], by_whole[1:])
 
 
+@pytest.mark.slow
 def test_varying_noise_and_many_predictions(tmp_path):
     rng, x = np.random.default_rng(0), np.linspace(0, 1, 40_000)
     fit = ml2(x, rng.normal(CURVES["peak"](x), 0.2 + x), method="laplace", order=2, draws=20)

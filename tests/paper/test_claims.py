@@ -27,6 +27,7 @@ def test_table_1s_gamma_needs_no_data(order, alpha, boundary, gamma, digits):
 
 
 @pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.slow
 def test_correlated_errors_widen_chi_square(order, spike):
     prior = mh.SplinePrior.paper(hyperprior=True)
     fit = ml2(spike.x, spike.y, order=order, sigma=spike.sigma, prior=prior)
@@ -50,6 +51,7 @@ def test_equation_9_holds_at_an_interior_optimum(order, spike):
     )
 
 
+@pytest.mark.slow
 def test_equation_14_needs_the_inverse_and_holds_in_alpha_only():
     model = mh.paper.toy_model("sum")
     found = mh.check_concavity({"alpha": ([1, 2], [1, 2])}, model=model)

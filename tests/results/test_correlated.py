@@ -108,6 +108,7 @@ def test_cross_validation_scores_given_the_neighbours(fit):
 # Of 250 estimates of Pareto k, one may pass 0.7 by chance. Their bulk is checked below.
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 @pytest.mark.parametrize("method", ["evidence", "laplace"])
+@pytest.mark.slow
 def test_leave_one_out_and_replicates(method):
     y = Y + 6 * np.isin(np.arange(250), [40, 170])
     fit = ml2(X, y, method=method, draws=2000, random_seed=0)
@@ -125,6 +126,7 @@ def test_leave_one_out_and_replicates(method):
     assert np.mean(fresh[:, 1:] * fresh[:, :-1]) > 0.5 * fresh.var()
 
 
+@pytest.mark.slow
 def test_calibrate_simulates_flawed_noise():
     x = np.linspace(0, 1, 200)
     methods = {"default": {}, "constant": {"noise": "constant"}}

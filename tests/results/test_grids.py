@@ -31,6 +31,7 @@ def test_plots_draw_every_peak_at_its_height(peaks):
         assert_allclose(heights(line), [values[np.abs(x - c) < 10].max() for c in CENTRES])
 
 
+@pytest.mark.slow
 def test_a_peak_and_a_crossing_between_nodes(peaks):
     dense = np.linspace(95, 105, 2001)
     draws = peaks.draw(dense, draws=2000, random_seed=0)
@@ -43,6 +44,7 @@ def test_a_peak_and_a_crossing_between_nodes(peaks):
     assert whole == pytest.approx(np.median(exact) - 0.0025, abs=0.25 * exact.std())
 
 
+@pytest.mark.slow
 def test_a_rates_integral_up_to_a_steep_flank():
     fit = ml2(X, np.random.default_rng(0).poisson(5 + 1e5 * PEAKS), family="poisson", order=3)
     dense = np.append(np.arange(0, 90, 0.5), np.arange(90, 99.001, 0.01))

@@ -19,6 +19,7 @@ def test_an_understated_sigma_shows_as_undercoverage():
     assert len(study.plot().axes) == 3
 
 
+@pytest.mark.slow
 def test_ranks_are_uniform_under_the_prior_unless_the_model_is_wrong():
     prior = mh.SplinePrior(basis=mh.basis.Constant(), amplitude=1.0)
     methods = {"right": {}, "wrong": {"sigma": 0.02}}

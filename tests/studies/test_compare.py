@@ -47,6 +47,7 @@ def test_says_when_the_models_differ_and_refuses_other_data(fits, spike):
         mh.compare({"a": fit}, [1, 2, 3])
 
 
+@pytest.mark.slow
 def test_command_line(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["pm_multihyp"])

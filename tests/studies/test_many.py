@@ -22,6 +22,7 @@ def assert_each_is_its_own_fit(fits, keys="abc"):
         assert_same_band(fits[key].predict(X), ml2(WIDE[name]).predict(), 1e-3)
 
 
+@pytest.mark.slow
 def test_wide_and_long_forms():
     array = xr.DataArray(WIDE).T
     assert_each_is_its_own_fit(mh.fit_many(WIDE, **OPTIONS))
@@ -51,10 +52,12 @@ def test_ambiguous_or_bad_calls_are_refused():
         mh.fit_many(WIDE, order=9, **OPTIONS)
 
 
+@pytest.mark.slow
 def test_worker_processes():
     assert_each_is_its_own_fit(mh.fit_many(WIDE, **OPTIONS | {"n_jobs": 2}))
 
 
+@pytest.mark.slow
 def test_a_dask_cluster():
     cluster = LocalCluster(
         n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1"
