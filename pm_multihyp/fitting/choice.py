@@ -85,6 +85,8 @@ def _with_any_rival(search: Search, best: Candidate) -> Choice:
         spec = with_possible(spec, best.point, spec.outliers)
     if search.seeks_jumps:
         spec = with_possible(spec, best.point, spec.jumps)
+    if spec is best.spec:
+        return Choice(_refined(best.mode))
     density = best.mode.density.with_spec(spec, best.point).starting_at(best.mode.density.start)
     return Choice(_refined(replace(best.mode, density=density)))
 

@@ -34,7 +34,8 @@ class Density:
             program.evaluate.arguments(data),
         )
         self._for_constraining = program.constrain.arguments(data)
-        self._for_unconstraining = program.unconstrain.arguments(data)
+        self._unconstrain = program.unconstrain(data)
+        self._for_unconstraining = self._unconstrain.arguments(data)
         self._shapes = {name: np.shape(point[name]) for name in program.reported}
         parts = self._unconstrained(point)
         self._sizes = np.array([size for part in parts for size in part.shape], dtype=np.int64)
@@ -174,4 +175,4 @@ class Density:
     def _unconstrained(self, point: Point) -> Any:
         variables = self.program.model.free_RVs
         values = (np.array(point[rv.name], dtype=rv.dtype) for rv in variables)
-        return self.program.unconstrain.function(*values, *self._for_unconstraining)
+        return self._unconstrain.function(*values, *self._for_unconstraining)

@@ -119,17 +119,29 @@ class Program:
         graph = self._graph
         return self.evaluate if self._native else _uncompiled(graph.inputs, [graph.reported])
 
+    def unconstrain(self, data: Mapping[str, Any]) -> Compiled:
+        """Return the function (*values of the free variables, *data) → their transformed values.
+
+        It runs in Python, so it leaves out the levels' coordinates unless the data use them.
+        """
+        plain, with_levels = self._unconstrain
+        has_levels = any(hint.pull.name in data for hint in self.level_hints.values())
+        return with_levels if has_levels else plain
+
     @cached_property
+    def _unconstrain(self) -> tuple[Compiled, Compiled]:
+        plain = self._unconstraining({})
+        return plain, self._unconstraining(self._levels) if self._levels else plain
+
     @double_precision()
-    def unconstrain(self) -> Compiled:
-        """(*values of the free variables, *data) → their transformed values."""
+    def _unconstraining(self, levels: Mapping[Any, Level]) -> Compiled:
         model, outputs = self.model, []
         given = {rv: rv.type() for rv in model.free_RVs}
         for rv in model.free_RVs:
             hint = self.wandering.get(rv.name)
             transform = model.rvs_to_transforms[rv] if hint is None else Preconditioner(hint)
             value = rv if transform is None else transform.forward(rv, *rv.owner.inputs)
-            level = self._levels.get(rv)
+            level = levels.get(rv)
             outputs.append(value if level is None else (value - level.shift) / level.stretch)
         return _uncompiled([*given.values()], clone_replace(outputs, given))
 
