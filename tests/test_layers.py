@@ -60,3 +60,10 @@ def test_every_public_name_has_an_example():
             public |= {f"{name}.{own}": getattr(module, own) for own in module.__all__}
     lacking = {name for name, own in public.items() if callable(own) and ">>>" not in own.__doc__}
     assert not lacking
+
+
+def test_a_fits_signatures_can_be_inspected():
+    """Annotations that name a module which is imported late must stay text."""
+    methods = dict(inspect.getmembers(pm_multihyp.Fit, inspect.isfunction))
+    signatures = {name: inspect.signature(own) for name, own in methods.items()}
+    assert list(signatures["plot"].parameters) == ["self", "prob", "ax"]

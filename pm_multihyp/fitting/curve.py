@@ -1,5 +1,7 @@
 """`Fit`, the fitted curve that every method returns."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
