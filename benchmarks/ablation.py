@@ -27,7 +27,7 @@ GROUPS = {
     "prediction for size": unvetoed("varying"),
     "prediction for correlation": unvetoed("correlated"),
     "start for bumps": {"missed._for_bumps": lambda *_: {}},
-    "cycles": {f"{module}.cycle_left": lambda *_: None for module in ("missed", "candidate")},
+    "cycles": {"candidate.cycle_left": lambda *_: None},
     "unseen noise": {"structure.Search._with_unseen_noise": lambda *_: None},
     "suspects": {"structure.with_suspects": lambda spec, point: spec},
     "shoulders": {"events._FEATURE_ODDS": 1e-300},

@@ -44,7 +44,8 @@ def migrate(contents: Any, arrays: Any, trace: xr.DataTree) -> tuple[Any, xr.Dat
             "terms": [],
             "jumps": _no_events("jump"),
             "outliers": _no_events("outlier"),
-            "slowness": None,
+            "loosest": None,
+            "stiffest": None,
         },
         "estimate": estimate
         | {

@@ -22,6 +22,7 @@ from pm_multihyp.files.codecs import (
 from pm_multihyp.inference.estimate import Estimate
 from pm_multihyp.inference.sampling import Sampling
 from pm_multihyp.model.correlation import Correlation
+from pm_multihyp.model.cutoff import Cutoff
 from pm_multihyp.model.events import Events
 from pm_multihyp.model.field import Field
 from pm_multihyp.model.noise import ConstantNoise, CountNoise, KnownNoise, UnevenNoise, VaryingNoise
@@ -29,7 +30,6 @@ from pm_multihyp.model.options import Options
 from pm_multihyp.model.pooling import Scatter
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings
-from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Ends, Spline
 from pm_multihyp.model.terms import PreparedTerm, Term
@@ -98,7 +98,9 @@ _NOISE = one_of(
     }
 )
 _EVENTS = record(Events, name="name", place="place", variance="variance", stated="stated")
-_SLOWNESS = record(Slowness, frequency="frequency", spacing="spacing", per_weight="per_weight")
+_CUTOFF = record(
+    Cutoff, frequency="frequency", kept="kept", spacing="spacing", per_weight="per_weight"
+)
 _SCATTER = record(Scatter, freedom="freedom", squares="squares", constant="constant", edges="edges")
 _READ = {
     "rows": "rows",
@@ -143,7 +145,8 @@ _SPEC = record(
     terms=("terms", several(record(PreparedTerm, term=("term", _TERM), arrays="arrays"), tuple)),
     jumps=("jumps", _EVENTS),
     outliers=("outliers", _EVENTS),
-    slowness=("slowness", _SLOWNESS),
+    loosest=("loosest", _CUTOFF),
+    stiffest=("stiffest", _CUTOFF),
 )
 
 

@@ -10,7 +10,7 @@ from pm_multihyp.fitting.events import log_weight
 from pm_multihyp.fitting.starts import SpecMode
 from pm_multihyp.kernel.chain import Moments
 from pm_multihyp.likelihoods.links import IDENTITY
-from pm_multihyp.model.cycles import cycle_left
+from pm_multihyp.model.cycles import Cycle, cycle_left
 from pm_multihyp.model.noise import ConstantNoise
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.posterior import PluggedIn
@@ -105,9 +105,9 @@ class Candidate:
         return self.mode.normal.log_integral + jumps_weight + self._outliers_weight
 
     @cached_property
-    def leaves_cycle(self) -> bool:
-        """Whether the data have a regular cycle that is not in the curve."""
-        return cycle_left(self.spec, self.spec.chain(self.point)) is not None
+    def cycle_left(self) -> Cycle | None:
+        """Any regular cycle that the data have and the curve has not."""
+        return cycle_left(self.spec, self.spec.chain(self.point))
 
     @property
     def passes_through(self) -> bool:

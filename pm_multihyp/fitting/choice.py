@@ -72,7 +72,8 @@ def _search(plan: Plan, spec: Spec, options: Options, report: Report) -> Search:
     if noise.correlated and plan.pilot.shared.sd:
         noise = replace(noise, correlated=True, varying=noise.varying is True)
     uneven = options.noise != "varying" and not (prior.grid or prior.noise_scale)
-    return Search(Fitter(Parts(plan, uneven)), orders, noise, options.seeks_jumps, report)
+    fitter = Fitter(Parts(plan, uneven))
+    return Search(fitter, orders, noise, options.seeks_jumps, not options.states_curve, report)
 
 
 def _with_any_rival(search: Search, best: Candidate) -> Choice:
@@ -111,6 +112,8 @@ def _like(model: Spec, plan: Plan, spec: Spec) -> Spec:
     if isinstance(noise := model.noise, VaryingNoise):
         curve = np.interp(new, old, noise.height) if isinstance(noise, UnevenNoise) else None
         spec = plan.with_varying_noise(spec, curve)
+    if model.stiffest:
+        spec = spec.keeping(2 * np.pi / model.stiffest.frequency)
     cells = cell_of(new, midpoints(old)[1:][model.jumps.place])
     readings = nearest(new[spec.readings.node], old[model.readings.node[model.outliers.place]])
     spec = with_events(spec, spec.jumps, cells, model.jumps.variance)

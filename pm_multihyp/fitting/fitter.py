@@ -37,7 +37,7 @@ class Fitter:
         # Under uneven noise, a mode can be the highest only by a height that its curve lacks.
         worthy = modes if isinstance(spec.noise, UnevenNoise) else modes[:1]
         one = most_probable([self._consistent(mode) for mode in worthy])
-        again = [self.near(one.spec, start) for start in starts_for_missed(one.spec, one.point)]
+        again = [self.near(one.spec, start) for start in starts_for_missed(one)]
         return best_predictor([one, *again])
 
     def near(self, spec: Spec, point: Point) -> Candidate:

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import ndimage
 
 from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.fitting.candidate import Candidate
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.replicates import HeldOut
-from pm_multihyp.model.cycles import cycle_left
+from pm_multihyp.model.cycles import Cycle
 from pm_multihyp.model.nodes import local_spacing
 from pm_multihyp.model.spec import Spec
 
@@ -23,12 +24,16 @@ _WIDTHS, _MARGIN = (8.0, 3.0, 1.2), 0.3
 _LOG_SCALE, _RANGE_IN_STEPS = 2.0, 15.0
 
 
-def starts_for_missed(spec: Spec, point: Point) -> list[Point]:
+def starts_for_missed(one: Candidate) -> list[Point]:
     """Return a start for the residuals' bumps, if they have any, and one for their cycle."""
+    spec, point = one.spec, one.point
     if spec.spline.stiffness.hyperprior != "wander":
         return []
     chain = spec.chain(point).gathered()
-    starts = _for_bumps(spec, point, chain), _for_cycle(spec, point, chain)
+    starts = (
+        _for_bumps(spec, point, chain),
+        one.cycle_left and _for_cycle(spec, point, chain, one.cycle_left),
+    )
     return [point | start for start in starts if start]
 
 
@@ -51,9 +56,7 @@ def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
     return scalars | {"u": u, "local": np.sqrt(steps / 2) * (steps > 1)}
 
 
-def _for_cycle(spec: Spec, point: Point, chain: Chain) -> Point:
-    if not (cycle := cycle_left(spec, chain)):
-        return {}
+def _for_cycle(spec: Spec, point: Point, chain: Chain, cycle: Cycle) -> Point:
     quieter = np.log(max(1 - cycle.share, 1e-4)) / 2
     chain = chain._replace(log_sigma=chain.log_sigma + quieter)
     u = _loosened(spec, point["u"], chain, np.full(len(chain.node), cycle.nodes / 9))

@@ -28,6 +28,8 @@ class Search:
 
     Attributes
     ----------
+    keeps_cycles
+        Whether α may be held down for the sake of a faint cycle.
     log_odds
         Those of each part against its absence, when they were last weighed.
     by_order
@@ -38,6 +40,7 @@ class Search:
     orders: list[int]
     noise: Noise
     seeks_jumps: bool
+    keeps_cycles: bool
     report: Report
     log_odds: dict[str, float] = field(default_factory=dict)
     by_order: dict[tuple[Any, ...], list[Candidate]] = field(default_factory=dict)
@@ -52,7 +55,8 @@ class Search:
         self.log_odds.clear()
         spec = self.fitter.parts.stated(spec, self.noise)
         spec = with_suspects(spec, first_point(spec)) if self.noise.outliers else spec
-        best, tried = _working(orders := self._each_order(spec)), dict[str, Any]()
+        orders = self._with_cycle_kept(self._each_order(spec))
+        best, tried = _working(orders), dict[str, Any]()
         for _ in range(_MOST_PASSES):
             before = best
             for part in self._free_parts:
@@ -103,6 +107,20 @@ class Search:
                 found.append(one)
         self.by_order[outline(spec)[1:]] = found
         return found
+
+    def _with_cycle_kept(self, orders: list[Candidate]) -> list[Candidate]:
+        """Hold α down for a cycle that every order leaves out, if that predicts better.
+
+        A curve that is loose enough for a faint cycle could also make all the slower ones that the
+        data lack. The evidence charges it for those, and so prefers to call the cycle noise.
+        """
+        if not (self.keeps_cycles and all(one.cycle_left for one in orders)):
+            return orders
+        best = best_predictor(orders)
+        assert best.cycle_left
+        spec = best.spec.keeping(best.cycle_left.period).of_order(self.orders[-1])
+        kept = self.fitter.afresh(spec, noise=best.noise_point)
+        return self._each_order(spec, kept) if kept.held_out > best.held_out + _PRICE else orders
 
     def _toggled(self, best: Candidate, part: str) -> Candidate:
         """Add or drop a continuous part of the noise, if that is better."""
@@ -168,9 +186,9 @@ class Search:
 def _working(orders: list[Candidate]) -> Candidate:
     """Return the most probable order, of those that have caught any cycle in the data."""
     best = most_probable(orders)
-    if not (orders[1:] and best.leaves_cycle):
+    if not (orders[1:] and best.cycle_left):
         return best
-    return most_probable([one for one in orders if not one.leaves_cycle] or orders)
+    return most_probable([one for one in orders if not one.cycle_left] or orders)
 
 
 def _allowance(part: str, fuller: Candidate, gain: float) -> float:
@@ -181,7 +199,7 @@ def _allowance(part: str, fuller: Candidate, gain: float) -> float:
     if part != "correlated":
         return -_PRICE
     # A curve that follows the noise predicts nearly as well as the right model does.
-    if not fuller.leaves_cycle:
+    if not fuller.cycle_left:
         return gain / 4 - 1
     # And correlated noise predicts a faint cycle a little better than a curve through it does.
     return -1 - 0.01 * len(fuller.spec.readings.rows)

@@ -74,11 +74,15 @@ class Options:
         return replace(asked, **{part: False for part, why in obstacles.items() if why})
 
     @property
-    def seeks_jumps(self) -> bool:
-        """Whether to look for jumps. A model that is stated in any other way stays as stated."""
+    def states_curve(self) -> bool:
+        """Whether the curve's prior is stated in any way, and so is to stay as stated."""
         prior = self.prior
-        stated = self.order != "auto" or prior.basis or prior.grid or prior.shortest is not None
-        return prior.jumps is True or (prior.jumps == "auto" and not stated)
+        return bool(self.order != "auto" or prior.basis or prior.grid or prior.shortest is not None)
+
+    @property
+    def seeks_jumps(self) -> bool:
+        """Whether to look for jumps."""
+        return self.prior.jumps is True or (self.prior.jumps == "auto" and not self.states_curve)
 
 
 def as_terms(terms: Any) -> tuple[Term, ...]:

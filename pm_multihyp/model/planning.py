@@ -15,6 +15,7 @@ from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model import nodes as placing
 from pm_multihyp.model.correlation import Correlation
+from pm_multihyp.model.cutoff import Cutoff
 from pm_multihyp.model.events import Events
 from pm_multihyp.model.field import Field, Hyperprior
 from pm_multihyp.model.noise import (
@@ -29,7 +30,6 @@ from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, less_columns
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings, Readings
-from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Spline
 from pm_multihyp.model.terms import Columns, Context, PreparedTerm, Term
@@ -38,6 +38,8 @@ from pm_multihyp.model.terms import Columns, Context, PreparedTerm, Term
 _BREAK_SD = 5.0
 # A lone value that is so many times the data's spread from the rest would swamp their resolution.
 _ABSURD = 1e4
+# The share of its height that a cycle of the shortest period may keep.
+_KEPT_AT_SHORTEST = 0.2
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Plan:
             readings,
             self._terms,
             Events("jump", cells, variances, stated=bool(len(cells))),
-            slowness=self._slowness(spline.nodes, readings),
+            loosest=self._loosest(spline.nodes, readings),
         )
 
     def with_varying_noise(self, spec: Spec, curve: Floats | None = None) -> Spec:
@@ -112,10 +114,10 @@ class Plan:
         x = self._xy[0]
         return lay_spline(self.prior, self.observations, x, pooled, *self._scales, self._breaks)
 
-    def _slowness(self, nodes: Floats, readings: Readings) -> Slowness | None:
+    def _loosest(self, nodes: Floats, readings: Readings) -> Cutoff | None:
         if self.prior.shortest is None:
             return None
-        return Slowness.of(self._shortest, nodes, readings.node, readings.log_inflation)
+        return Cutoff.of(self._shortest, _KEPT_AT_SHORTEST, nodes, readings)
 
     @property
     def _shortest(self) -> float:

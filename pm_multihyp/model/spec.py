@@ -13,20 +13,26 @@ from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import Link
 from pm_multihyp.model.algebra import Label, Values, library_of, log_add, unlabelled
+from pm_multihyp.model.cutoff import Cutoff
 from pm_multihyp.model.events import Events
 from pm_multihyp.model.field import Field
 from pm_multihyp.model.lifting import lifted
 from pm_multihyp.model.noise import NoiseModel
 from pm_multihyp.model.readings import FamilyReadings, Readings, Signal
-from pm_multihyp.model.slowness import Slowness
 from pm_multihyp.model.spline import Spline
 from pm_multihyp.model.terms import Drift, PreparedTerm
 from pm_multihyp.precision import double_precision
 
+# The share of its height that a cycle keeps, if the curve is made to follow it.
+_KEPT = 0.9
+
 
 @dataclass(frozen=True)
 class Spec:
-    """Readings of a spline with its jumps, terms and noise: all but the hyperparameters."""
+    """Readings of a spline with its jumps, terms and noise: all but the hyperparameters.
+
+    α is at least that of ``loosest``, and at most that of ``stiffest``.
+    """
 
     spline: Spline
     noise: NoiseModel
@@ -34,7 +40,8 @@ class Spec:
     terms: tuple[PreparedTerm, ...] = ()
     jumps: Events = field(default_factory=lambda: Events("jump"))
     outliers: Events = field(default_factory=lambda: Events("outlier"))
-    slowness: Slowness | None = None
+    loosest: Cutoff | None = None
+    stiffest: Cutoff | None = None
 
     def signal(self, point: Values, label: Label = unlabelled) -> Signal:
         """Return what the hyperparameters imply for the readings.
@@ -58,11 +65,12 @@ class Spec:
     def log_alpha(self, point: Values) -> Any:
         """Return log α at the spline's sites."""
         log_alpha = self.spline.log_alpha(point)
-        if self.slowness is None:
-            return log_alpha
-        log_sigma = self.noise.log_sigma(point, self.readings.node)
-        least = self.slowness.least_log_alpha(self.spline.order, self.noise, point, log_sigma)
-        return log_add(log_alpha, least)
+        for cutoff, side in ((self.loosest, 1), (self.stiffest, -1)):
+            if cutoff:
+                log_sigma = self.noise.log_sigma(point, self.readings.node)
+                bound = cutoff.log_alpha(self.spline.order, self.noise, point, log_sigma)
+                log_alpha = side * log_add(side * log_alpha, side * bound)
+        return log_alpha
 
     @double_precision()
     def model(
@@ -106,6 +114,10 @@ class Spec:
     def of_order(self, order: int) -> Spec:
         """Return the same model with a spline of another order."""
         return replace(self, spline=replace(self.spline, order=order))
+
+    def keeping(self, period: float) -> Spec:
+        """Return the same model with a curve that is loose enough for a cycle of this period."""
+        return replace(self, stiffest=Cutoff.of(period, _KEPT, self.spline.nodes, self.readings))
 
     def chain(self, point: Values) -> Chain:
         """Return the kernel's problem, in which any other family has its normal stand-ins."""

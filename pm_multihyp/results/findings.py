@@ -91,7 +91,7 @@ def _correlation(record: Record) -> str:
 def _cycle(record: Record) -> str:
     """Name a cycle that was taken for noise, unless the user asked for that."""
     spec = record.spec
-    if spec.slowness or not (cycle := cycle_left(spec, spec.chain(record.posterior.typical))):
+    if spec.loosest or not (cycle := cycle_left(spec, spec.chain(record.posterior.typical))):
         return ""
     return (
         f"The noise has a regular cycle, with a period of about {_distance(record, cycle.period)}, "

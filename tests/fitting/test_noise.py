@@ -160,6 +160,17 @@ def test_a_real_feature_is_not_noise(kind):
     assert all(fit.outliers.empty for fit in fits)
 
 
+@pytest.mark.parametrize(("count", "height", "period"), [(2000, 0.5, 57), (600, 1, 12)])
+@pytest.mark.parametrize("method", ["evidence", "laplace"])
+@pytest.mark.slow
+def test_a_faint_cycle_stays_in_the_curve(count, height, period, method):
+    x = np.arange(count)
+    truth = np.sin(8 * x / count) + height * np.sin(2 * np.pi * x / period)
+    band = mh.fit(x, truth + normals(3, count), method=method, progressbar=False).predict()
+    assert np.std(band["mean"] - truth) < 0.5 * height
+    assert np.mean((band["lower"] < truth) & (truth < band["upper"])) > 0.9
+
+
 @pytest.mark.slow
 def test_a_cycle_that_is_left_to_the_noise_is_named():
     days, weekly = pd.date_range("2020", periods=700), np.sin(2 * np.pi * np.arange(700) / 7)
