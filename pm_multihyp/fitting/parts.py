@@ -87,10 +87,17 @@ def starts(spec: Spec, like: Candidate, new_part: str) -> tuple[Point, Point]:
         near = {"noise_power": np.array(0.4)} | near
         noise |= _local_noise(spec, like)
     elif new_part == "correlated":
-        near = {"correlation_reach": np.array(-1.0)} | near
-        noise |= {"correlation_log_ratio": np.array(1.5), "correlation_reach": np.array(0.0)}
-        noise |= {name: noise[name] + 0.7 for name in ("noise_level", "noise_u") if name in noise}
+        # The correlated part starts at about the noise of one reading, which pooling has reduced.
+        quieter = np.median(spec.readings.log_inflation) if spec.readings.is_pooled else 0.0
+        near = _correlation(0.7 + quieter, reach=-1.0) | near
+        noise |= _correlation(1.5 + quieter, reach=0.0)
+        more = 0.7 * np.exp(2 * quieter)
+        noise |= {name: noise[name] + more for name in ("noise_level", "noise_u") if name in noise}
     return near, noise
+
+
+def _correlation(log_ratio: Any, reach: float) -> Point:
+    return {"correlation_log_ratio": np.array(log_ratio), "correlation_reach": np.array(reach)}
 
 
 def _local_noise(spec: Spec, like: Candidate) -> Point:

@@ -20,7 +20,6 @@ _UNIT = {
     "log_range": 0.5,
     "noise_log_scale": 0.3,
     "noise_log_range": 0.5,
-    "noise_power": 0.1,
     "correlation_log_ratio": 0.3,
     "correlation_reach": 0.2,
     "log_overdispersion": 0.1,
@@ -70,11 +69,14 @@ def _carried_over(spec: Spec, point: Point) -> Point:
 
 
 def _guide(spec: Spec) -> Guide:
-    level = 0.3 if spec.noise.fields else (2 * len(spec.readings.rows)) ** -0.5
+    # Of the hyperparameters, only those that set the noise's size are measured by every point.
+    error = (2 * len(spec.readings.rows)) ** -0.5
+    level = min(0.3, 20 * error) if spec.noise.fields else error
+    unit = _UNIT | {"noise_level": level, "noise_power": min(0.1, 6 * error)}
     reach = _REACH | dict.fromkeys(spec.readings.start(), np.inf)
     if (hyperprior := spec.spline.stiffness.hyperprior) != "wander":
         reach["u"] = _FLAT_REACH if hyperprior == "flat" else np.inf
-    return Guide(_UNIT | {"noise_level": level}, reach, tolerance=1e-4)
+    return Guide(unit, reach, tolerance=1e-4)
 
 
 def first_point(spec: Spec) -> Point:
