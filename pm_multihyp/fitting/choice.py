@@ -10,6 +10,7 @@ from pm_multihyp.arrays import Integers
 from pm_multihyp.fitting.candidate import Candidate
 from pm_multihyp.fitting.events import with_possible
 from pm_multihyp.fitting.fitter import Fitter
+from pm_multihyp.fitting.missed import bump_lengths
 from pm_multihyp.fitting.parts import Parts
 from pm_multihyp.fitting.starts import SpecMode, mode_from
 from pm_multihyp.fitting.structure import Search
@@ -121,7 +122,7 @@ def _like(model: Spec, plan: Plan, spec: Spec) -> Spec:
 
 
 def _finer_edges(plan: Plan, mode: SpecMode) -> Integers | None:
-    """Split the bins whose splitting moves the curve. Return None if there are none."""
+    """Split the bins whose splitting moves the curve, or shows a bump. Return None if none do."""
     spec = mode.density.spec
     if not isinstance(spec.readings, NormalReadings) or spec.readings.scatter is None:
         return None
@@ -130,6 +131,8 @@ def _finer_edges(plan: Plan, mode: SpecMode) -> Integers | None:
     x = finer.spline.nodes[finer.readings.node]
     coarse, fine = (PluggedIn.at(own, mode.point).mixture(x) for own in (spec, finer))
     moved = x[np.abs(coarse.mean - fine.mean) > _POOLING_TOLERANCE * fine.sd]
+    chain = finer.chain(mode.point).gathered()
+    moved = np.append(moved, finer.spline.nodes[chain.node[bump_lengths(finer, chain) < np.inf]])
     # A jump can lie only between bins, so those about it are made exact.
     about = (
         np.searchsorted(plan.sorted.x, spec.spline.nodes[spec.jumps.place])[:, None] + _ABOUT_JUMP

@@ -37,9 +37,14 @@ def starts_for_missed(one: Candidate) -> list[Point]:
     return [point | start for start in starts if start]
 
 
-def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
+def bump_lengths(spec: Spec, chain: Chain) -> Floats:
+    """Return for each reading the smoothing length, in nodes, that a bump in the residuals needs.
+
+    It is infinite where there is none.
+    """
     value, _, mean, variance = HeldOut.of(chain)
-    residuals, limit = (value - mean) / np.sqrt(variance), np.sqrt(2 * np.log(len(value))) + _MARGIN
+    places = len(spec.readings.rows if spec.readings.is_pooled else value)
+    residuals, limit = (value - mean) / np.sqrt(variance), np.sqrt(2 * np.log(places)) + _MARGIN
     lengths = np.full(len(value), np.inf)
     for width in _WIDTHS:
         smoothed = ndimage.gaussian_filter1d(residuals, width, mode="constant")
@@ -47,7 +52,11 @@ def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
         sds = ndimage.maximum_filter1d(sds, 2 * round(1.5 * width) + 1)
         # A taller bump needs a looser α, in proportion to its height squared.
         lengths[sds > limit] = 0.6 * width * (limit / sds[sds > limit]) ** (1 / spec.spline.order)
-    if np.isinf(lengths).all():
+    return lengths
+
+
+def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
+    if np.isinf(lengths := bump_lengths(spec, chain)).all():
         return {}
     u = _loosened(spec, point["u"], chain, lengths)
     # Each step down or up gets the local scale that makes it cheapest.
