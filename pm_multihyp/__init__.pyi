@@ -1,4 +1,4 @@
-from . import basis, covariance, datasets, paper, plots, utility
+from . import basis, covariance, datasets, paper, plots, terms, utility
 from .checks import ConvergenceWarning
 from .decisions.best import best_input
 from .decisions.experiment import next_inputs
@@ -17,6 +17,7 @@ from .model.prior import SplinePrior
 from .model.wanted import Noise
 from .studies.calibrate import calibrate
 from .studies.compare import compare
+from .studies.difference import difference
 from .studies.many import fit_many
 from .studies.shapes import compare_shapes
 
@@ -42,6 +43,7 @@ __all__ = [
     "compare_shapes",
     "covariance",
     "datasets",
+    "difference",
     "fit",
     "fit_gp",
     "fit_many",
@@ -51,5 +53,6 @@ __all__ = [
     "paper",
     "plots",
     "recover_curve",
+    "terms",
     "utility",
 ]

@@ -16,6 +16,7 @@ LAYERS = [
     "likelihoods",
     "distributions",
     "data",
+    "terms",
     "inference",
     "model",
     "results",

@@ -66,9 +66,9 @@ class SpherePrecision(Op):
             self, [matrix], [matrix.type(), matrix.type(), scalar, matrix.type(), matrix.type()]
         )
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
         """Give each matrix U's shape."""
-        [shape] = arguments[-1]
+        [shape] = shapes
         return [shape, shape, shape[:-2], shape, shape]
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:

@@ -1,5 +1,7 @@
 """The x axis: the user's numbers, dates or durations on one side, small floats on the other."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta, timezone, tzinfo
 from functools import cache
@@ -11,9 +13,11 @@ import numpy as np
 import pandas as pd
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.checks import check_between
 from pm_multihyp.data.columns import as_floats, refuse_first
 
 _SECONDS = {"second": 1, "day": 86_400}
+_YEAR = pd.Timedelta(days=365.2425)
 _standard_names = cache(available_timezones)
 _ENDS_IN_OFFSET = r"\d[T ]\d.*(?:Z|[+-]\d\d(?::?\d\d)?)\s*$"
 
@@ -44,6 +48,22 @@ def _saveable(zone: tzinfo) -> tzinfo | str:
     if name in _standard_names():
         return str(name)
     return timezone(zone.utcoffset(None) or timedelta(0))
+
+
+def read_length(name: str, length: Any) -> float | str:
+    """Return a positive number, or a positive duration as text. Years have their mean length."""
+    if not isinstance(length, str | timedelta | np.timedelta64):
+        check_between(name, length, 0)
+        return length.item() if isinstance(length, np.generic) else length
+    with suppress(ValueError):
+        years = re.fullmatch(r"\s*([\d.]*)\s*(?:y|years?)\s*", str(length), re.IGNORECASE)
+        duration = float(years[1] or 1) * _YEAR if years else pd.Timedelta(length)
+        # pandas would read a bare number as nanoseconds, and "1M" as a minute or not at all.
+        if duration > pd.Timedelta(0) and not re.fullmatch(r"[\d.\s]*M?", str(length)):
+            return str(duration)
+    raise ValueError(
+        f"{name}={length!r} is not a positive duration. Use one such as '10D' or '1Y'."
+    )
 
 
 def _kind(dtype: Any) -> str:
@@ -120,6 +140,10 @@ class Axis:
         return float(
             pd.Timedelta(length).total_seconds() / _SECONDS[self.unit] if self.unit else length
         )
+
+    def scale_to(self, other: Axis) -> float:
+        """Return how many of the other axis's units make one of this one's."""
+        return _SECONDS.get(self.unit, 1) / _SECONDS.get(other.unit, 1)
 
     def from_numbers(self, numbers: Floats) -> pd.Series:
         """Return x in the user's terms. Periods come back as instants, and integers as floats."""

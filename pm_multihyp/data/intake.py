@@ -1,6 +1,7 @@
 """The one step at which users' data become `Observations`."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -12,7 +13,7 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.checks import check_between
 from pm_multihyp.data import support
 from pm_multihyp.data.axis import Axis, tidy
-from pm_multihyp.data.columns import as_floats, as_series, look_up, refuse_first
+from pm_multihyp.data.columns import as_floats, as_pandas, as_series, look_up, refuse_first
 from pm_multihyp.likelihoods.families import FAMILIES
 
 MIN_DISTINCT = 3
@@ -41,6 +42,8 @@ class Observations(Abscissae):
         The exposure or trials, if any were given.
     labels
         The user's label for each row. They are not saved with a fit.
+    covariates
+        The columns that terms read, by name, under those labels.
     """
 
     y: Floats
@@ -49,6 +52,7 @@ class Observations(Abscissae):
     left_out: int
     size: Floats | None = None
     labels: pd.Index | None = None
+    covariates: dict[str, pd.Series] = field(default_factory=dict)
 
     @cached_property
     def rows(self) -> Integers:
@@ -63,9 +67,15 @@ class Observations(Abscissae):
 
 
 def read(
-    x: Any, y: Any, sigma: Any, data: Any, family: str = "gaussian", **sizes: Any
+    x: Any,
+    y: Any,
+    sigma: Any,
+    data: Any,
+    family: str = "gaussian",
+    covariates: Iterable[Any] = (),
+    **sizes: Any,
 ) -> Observations:
-    """Check and copy the arguments of `fit` that hold data."""
+    """Check and copy the arguments of `fit` that hold data, and the named ``covariates``."""
     given, size = {"x": x, "y": y, "sigma": sigma}, support.named_size(family, sizes)
     kind = FAMILIES[family]
     support.check_noise(family, "sigma", sigma is not None)
@@ -107,7 +117,19 @@ def read(
     indexes = [own.index for own in (columns["y"], *columns.values())]
     labels = next((own for own in indexes if not own.equals(pd.RangeIndex(len(own)))), indexes[0])
     rows = numbers[kept], values[kept], label, noise, left_out, size, labels[kept]
-    return Observations(given_x, axis, *rows)
+    beside = beside_x(given["x"], covariates, data)
+    return Observations(given_x, axis, *rows, {name: own[kept] for name, own in beside.items()})
+
+
+def beside_x(x: Any, names: Iterable[Any], data: Any) -> dict[str, pd.Series]:
+    """Return the named columns of the data, and make sure that each pairs with x by position."""
+    found = {}
+    for name in names:
+        series = line_up({"x": x, "column": name}, data)["column"].rename(str(name))
+        # A categorical stays one, since that is how users say that numbers are labels.
+        kind = getattr(as_pandas(look_up("column", name, data)), "dtype", None)
+        found[str(name)] = series.astype(kind) if isinstance(kind, pd.CategoricalDtype) else series
+    return found
 
 
 def read_abscissae(x: Any) -> Abscissae:

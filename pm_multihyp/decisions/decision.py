@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.data.levels import Levels
 from pm_multihyp.decisions.problem import Problem
 from pm_multihyp.results import drawing
-from pm_multihyp.results.levels import Levels
 from pm_multihyp.results.summary import Summary
 
 

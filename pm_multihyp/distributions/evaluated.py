@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
+from pytensor.tensor.type import discrete_dtypes
 
 from pm_multihyp.internals.graphs import runs_in_python
 
@@ -23,13 +24,15 @@ class Evaluated(Op):
     def make_node(self, *inputs: Any) -> Apply:
         """Compute in double precision, and give each gradient its input's type."""
         given = map(pt.as_tensor, inputs)
-        tensors = [own.astype("int64" if "int" in own.dtype else "float64") for own in given]
+        tensors = [
+            own.astype("int64" if own.dtype in discrete_dtypes else "float64") for own in given
+        ]
         gradients = (tensors[i].type() for i in self.differentiable)
         return Apply(self, tensors, [pt.dscalar(), *gradients])
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
         """Give each gradient its input's shape."""
-        return [(), *(arguments[-1][i] for i in self.differentiable)]
+        return [(), *(shapes[i] for i in self.differentiable)]
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[list[Any]]) -> None:
         """Store the outputs as arrays."""

@@ -8,7 +8,7 @@ closer those are to the real likelihood, the closer the shifts' posterior is to 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -28,6 +28,7 @@ from pm_multihyp.distributions.variables import (
     whole_chain,
 )
 from pm_multihyp.kernel import Chain
+from pm_multihyp.kernel.loop import Opening
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
 
@@ -140,6 +141,56 @@ def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
     return shifted_curve(shifts, arrays, chain.continuous)[0]
 
 
+class Guide(NamedTuple):
+    """The spline's order; and about the precision and pull that the data give any coefficients."""
+
+    order: int
+    hint: Any
+
+
+def declare_signal(chain: Chain, guide: Guide) -> TensorVariable:
+    """Do as `declare_curve` does, for a chain that may have columns or be closed."""
+    beside: Any = 0.0
+    if not is_empty(chain.columns):
+        beside = chain.columns @ _declare_coefficients(chain.prior_root, *guide.hint)
+        chain = chain._replace(value=chain.value - beside)
+    return beside + (_declare_closed(chain, guide.order) if chain.closed else declare_curve(chain))
+
+
+def _declare_coefficients(prior_root: Any, information: Any, pull: Any) -> TensorVariable:
+    """The model's variable measures them from the posterior that the hint would give, in its sds."""
+    precision = pt.eye(pull.shape[0]) + prior_root.T @ information @ prior_root
+    factor = pt.linalg.cholesky(precision)
+    centre = pt.linalg.solve_triangular(factor, pull @ prior_root, lower=True)
+    shifts = pm.MvNormal("coefficient_shifts", -centre, cov=factor.T @ factor)
+    standard = pt.linalg.solve_triangular(factor.T, centre + shifts, lower=False)
+    return pm.Deterministic("coefficients", prior_root @ standard, dims="coefficient")
+
+
+def _declare_closed(chain: Chain, order: int) -> TensorVariable:
+    """Close the open curve that the shifts make, and reweigh them to give it the closed prior."""
+    opening, log_weight = Opening(chain, order, pt), -2 * chain.log_sigma
+    opened, count = opening.opened, opening.count
+
+    def mean_given(value: Any) -> Any:
+        arrays = opened._replace(value=value).arrays
+        return SplineSolve.apply(*arrays, np.zeros((0, 0)), continuous=True)[0]
+
+    responses = pt.stack(
+        [mean_given(opening.pulling(0 * chain.value, own)) for own in np.eye(order)]
+    )
+    factor = pt.linalg.cholesky(responses[:, -count:] @ opening.weights.T)
+    responses = pt.linalg.solve_triangular(factor, responses[:, :-count], lower=True)
+    drawn = declare_curve(opened)
+    gap = pt.linalg.solve_triangular(factor, opening.weights @ drawn[-count:], lower=True)
+    curve = drawn[:-count] - gap @ responses
+    closing = normal_logp(responses @ (pt.exp(log_weight) * chain.value), 0.0).sum()
+    closing -= pt.log(pt.diag(factor)).sum() + opening.log_prior
+    before, after = (normal_logp(chain.value - own, log_weight) for own in (drawn[:-count], curve))
+    pm.Potential("closure", closing + (before - after).sum())
+    return curve
+
+
 def declare_excess(curve: Any, stand_ins: Chain, excess: Any, places: Any) -> TensorVariable:
     """Add independent normals to the curve at some places, where they have the variance ``excess``.
 
@@ -153,13 +204,13 @@ def declare_excess(curve: Any, stand_ins: Chain, excess: Any, places: Any) -> Te
 
 
 class LaplaceEvidence(Evaluated):
-    """`Observed.laplace`, given `Chain.arrays`, y, the centre, size, excess, log σ and log tail.
+    """`Observed.laplace`, given a chain's fields, y, the centre, size, excess, log σ and log tail.
 
     The chain's stand-ins only start the search for the mode, so they have no gradient.
     """
 
     __props__ = ("family", "continuous")
-    differentiable = (0, 3, 7, 8, 13, 14, 15)
+    differentiable = (0, 3, 7, 8, 11, 16, 17, 18)
 
     def __init__(self, family: str, continuous: bool) -> None:
         self.family, self.continuous = family, continuous

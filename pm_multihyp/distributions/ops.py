@@ -109,9 +109,9 @@ class SplineEvidence(_KernelOp):
             self, inputs, [pt.dscalar(), *(inputs[i].type() for i in self._DIFFERENTIABLE)]
         )
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
         """Give each gradient its input's shape."""
-        return [(), *(arguments[-1][i] for i in self._DIFFERENTIABLE)]
+        return [(), *(shapes[i] for i in self._DIFFERENTIABLE)]
 
     def gradients(self, inputs: Any, outputs: Any, cotangent: Any) -> dict[int, Any]:
         """Reuse the gradient outputs."""
@@ -137,9 +137,9 @@ class SplineDraw(_KernelOp):
         """Give the states the normals' type."""
         return Apply(self, inputs, [inputs[_FURTHER].type()])
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
         """Give the states the normals' shape."""
-        return [arguments[-1][_FURTHER]]
+        return [shapes[_FURTHER]]
 
 
 class SplineSolve(_KernelOp):
@@ -170,9 +170,8 @@ class SplineSolve(_KernelOp):
         outputs = [inputs[_VALUE].type(), pt.dmatrix(), pt.dmatrix(), pt.lscalar()]
         return Apply(self, inputs, outputs)
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, node: Apply, shapes: Any) -> list[Any]:
         """Give the inputs and the states one row a node."""
-        shapes = arguments[-1]
         by_node = shapes[_WIDTH][0] + 1, shapes[_END_ROWS][0] + self.drifts
         return [shapes[_VALUE], by_node, by_node, ()]
 

@@ -9,8 +9,8 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.distributions.signals import MarginalSignalRV
-from pm_multihyp.distributions.variables import MarginalSplineRV, is_empty
+from pm_multihyp.distributions.signals import MarginalSignalRV, is_one_sweep
+from pm_multihyp.distributions.variables import MarginalSplineRV
 from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.families import Gaussian
@@ -93,10 +93,10 @@ def recover_curve(
 
 
 def _is_marginal(variable: Any) -> bool:
-    """Whether it is a spline's, perhaps with drifts and jumps. Columns would need their terms."""
-    op, columns = variable.owner.op, variable.owner.inputs[-1]
+    """Whether it is a spline's, perhaps with drifts and jumps. Terms and closed curves have no place."""
+    op, arrays = variable.owner.op, variable.owner.inputs[2:]
     return isinstance(op, MarginalSplineRV) or (
-        isinstance(op, MarginalSignalRV) and is_empty(columns)
+        isinstance(op, MarginalSignalRV) and is_one_sweep(Chain.of(arrays, True))
     )
 
 

@@ -31,8 +31,8 @@ def declare_marginal(name: str, chain: Chain, centre: Any, y: Any, dims: str) ->
 
     The chain holds variables, and its own values are not used.
     """
-    arrays = [*chain._replace(value=pt.full_like(y, centre)).arrays, chain.columns]
-    if all(map(is_empty, arrays[7:])):
+    arrays = [*chain._replace(value=pt.full_like(y, centre)).arrays, *chain.further]
+    if not chain.closed and all(map(is_empty, arrays[7:-1])):
         marginal = LaidOutContinuousSpline if chain.continuous else LaidOutSpline
         marginal(name, arrays[:7], observed=y, dims=dims)
     else:
@@ -40,10 +40,10 @@ def declare_marginal(name: str, chain: Chain, centre: Any, y: Any, dims: str) ->
 
 
 class SignalEvidence(Evaluated):
-    """`Chain.evidence`, given a continuous chain's `Chain.arrays` and columns."""
+    """`Chain.evidence`, given a continuous chain's `Chain.arrays` and `Chain.further`."""
 
     __props__ = ()
-    differentiable = (0, 3, 5, 6, 7, 8, 10)
+    differentiable = (0, 3, 5, 6, 7, 8, 11)
 
     def evaluate(self, *inputs: Any) -> Sequence[Any]:
         """Return the log evidence, and its gradient for each differentiable input."""
@@ -72,7 +72,9 @@ class MarginalSignalRV(ChainRV):
     """The random variable behind `MarginalSignal`."""
 
     name = "marginal_signal"
-    extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(n,d),(j),(a,b)->[rng],(m)"
+    extended_signature = (
+        "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m),(d),(n,d),(j),(a,b),(b,b),()->[rng],(m)"
+    )
     _print_name = ("MarginalSpline", "\\operatorname{MarginalSpline}")
     continuous = True
 
@@ -94,12 +96,17 @@ class MarginalSignal(pm.Continuous):
     rv_op = MarginalSignalRV.rv_op
 
 
+def is_one_sweep(chain: Chain) -> bool:
+    """Whether a chain of `MarginalSignal`'s inputs has no columns and is open."""
+    return is_empty(chain.columns) and not pt.get_underlying_scalar_constant_value(chain.closed)
+
+
 @_logprob.register(MarginalSignalRV)
 def _logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: Any) -> TensorVariable:
     chain = Chain.of(arrays, True)._replace(value=values[0] - arrays[_VALUE])
-    if is_empty(chain.columns):
+    if is_one_sweep(chain):
         return SplineEvidence.apply(*chain.arrays, continuous=True)[0]
-    return SignalEvidence()(*chain.arrays, chain.columns)[0]
+    return SignalEvidence()(*chain.arrays, *arrays[len(chain.arrays) :])[0]
 
 
 @_support_point.register(MarginalSignalRV)

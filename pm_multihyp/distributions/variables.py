@@ -44,12 +44,12 @@ def unbatched_inputs(rng: Any, size: Any, parameters: Any) -> tuple[list[Any], l
 
 
 class ChainRV(SymbolicRandomVariable):
-    """A variable with no batches, whose inputs are a chain's arrays and perhaps its columns."""
+    """A variable with no batches, whose inputs are a chain's arrays and perhaps its further fields."""
 
     def dist_params(self, node: Apply) -> list[Any]:
         """Return what PyMC prints: α, and whatever else of the chain has hyperparameters."""
         chain = Chain.of(whole_chain(node.inputs[2:]), True)
-        rest = chain.log_sigma, chain.log_rate, chain.loading, chain.columns
+        rest = chain.log_sigma, chain.log_rate, chain.loading, chain.prior_root
         return [chain.log_alpha, *(own for own in rest if _is_random(own))]
 
 
@@ -58,7 +58,7 @@ def _is_random(array: Any) -> bool:
 
 
 def whole_chain(arrays: Sequence[Any]) -> list[Any]:
-    """Return `Chain.arrays` and any columns, given them or only the first seven."""
+    """Return `Chain.arrays` and any `Chain.further`, given them or only the first seven."""
     return [*arrays, *map(pt.as_tensor, PLAIN[len(arrays) - 7 :])]
 
 

@@ -130,6 +130,16 @@ def _read_labels(parts: dict[str, Any]) -> pd.Index:
 
 LABELS = Codec(_write_labels, _read_labels)
 
+COLUMNS = Codec(
+    lambda columns: [
+        {"name": name, "values": _write_labels(pd.Index(own, tupleize_cols=False))}
+        for name, own in columns.items()
+    ],
+    lambda parts: {
+        own["name"]: pd.Series(_read_labels(own["values"]), name=own["name"]) for own in parts
+    },
+)
+
 
 def _write_rows(index: pd.Index) -> list[dict[str, Any]]:
     """Write each level of a table's index. Labels of a kind that a file cannot hold become text."""

@@ -34,14 +34,17 @@ def migrate(contents: Any, arrays: Any, trace: xr.DataTree) -> tuple[Any, xr.Dat
     # Some versions of nutpie added empty statistics with one entry a coordinate.
     stats = {name: own for name, own in record["stats"].items() if own.ndim == 2}
     document = {
-        "observations": {"size": None} | record["observations"],
+        "observations": {"size": None, "covariates": []} | record["observations"],
         "options": {"family": "gaussian", **options, "terms": [], "sampling": options}
-        | {"prior": options["prior"] | {"jumps": False, "shortest": None}},
+        | {
+            "prior": options["prior"]
+            | {"jumps": False, "shortest": None, "period": None, "monotone": None}
+        },
         "model": {
             "spline": _spline(design),
             "noise": _noise(design),
             "readings": _readings(design),
-            "terms": [],
+            "terms": None,
             "jumps": _no_events("jump"),
             "outliers": _no_events("outlier"),
             "loosest": None,
@@ -83,6 +86,7 @@ def _spline(design: dict[str, Any]) -> dict[str, Any]:
     same = "order", "nodes", "continuous", "boundary", "centre", "amplitude", "spacing"
     return {key: design[key] for key in same} | {
         "stiffness": {"prefix": "", "psi": design["psi"], "hyperprior": design["hyperprior"]},
+        "closed": False,
         "ends": {"scale": design["end_scale"], "span": design["end_span"]},
     }
 

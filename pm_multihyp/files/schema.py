@@ -11,6 +11,8 @@ from pm_multihyp.data.axis import Axis
 from pm_multihyp.data.intake import Observations
 from pm_multihyp.files.codecs import (
     BY_CHAIN_AND_DRAW,
+    COLUMNS,
+    LABELS,
     ROW_LABELS,
     SERIES,
     SPARSE,
@@ -32,9 +34,10 @@ from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Ends, Spline
-from pm_multihyp.model.terms import PreparedTerm, Term
+from pm_multihyp.model.terms import PreparedTerm, Terms
 from pm_multihyp.model.wanted import Noise
 from pm_multihyp.results.record import Doubt, Record
+from pm_multihyp.terms import Term
 
 AXIS = record(
     Axis, label="label", dtype="dtype", origin="origin", resolution="resolution", unit="unit"
@@ -50,6 +53,7 @@ OBSERVATIONS = record(
     sigma="sigma",
     size="size",
     left_out="left_out",
+    covariates=("covariates", COLUMNS),
 )
 
 ESTIMATE = record(
@@ -79,6 +83,7 @@ _SPLINE = record(
     amplitude="amplitude",
     ends=("ends", record(Ends, scale="scale", span="span")),
     spacing="spacing",
+    closed="closed",
 )
 
 _CORRELATION = record(Correlation, least="least", most="most", floor="floor")
@@ -137,12 +142,27 @@ def _hashable(setting: Any) -> Any:
 
 _TERM = Codec(lambda term: {"kind": term.kind(), "settings": asdict(term)}, _read_term)
 
+_PREPARED = record(
+    PreparedTerm,
+    term=("term", _TERM),
+    learned="learned",
+    levels=("levels", LABELS),
+    average="average",
+)
+_TERMS = record(
+    Terms,
+    parts=("parts", several(_PREPARED, tuple)),
+    columns="columns",
+    source="source",
+    amplitude="amplitude",
+)
+
 _SPEC = record(
     Spec,
     spline=("spline", _SPLINE),
     noise=("noise", _NOISE),
     readings=("readings", _READINGS),
-    terms=("terms", several(record(PreparedTerm, term=("term", _TERM), arrays="arrays"), tuple)),
+    terms=("terms", _TERMS),
     jumps=("jumps", _EVENTS),
     outliers=("outliers", _EVENTS),
     loosest=("loosest", _CUTOFF),
@@ -178,6 +198,8 @@ _PRIOR = record(
     noise_scale="noise_scale",
     jumps="jumps",
     shortest="shortest",
+    period="period",
+    monotone="monotone",
 )
 _PARTS = record(
     Noise,

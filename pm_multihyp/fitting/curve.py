@@ -16,8 +16,11 @@ from pm_multihyp.files.schema import CURVE
 from pm_multihyp.fitting.densities import density_of
 from pm_multihyp.fitting.result import Result
 from pm_multihyp.results import answers
+from pm_multihyp.results.answers import Asked
 from pm_multihyp.results.description import describe
+from pm_multihyp.results.effects import FittedTerms
 from pm_multihyp.results.events import list_jumps, list_outliers
+from pm_multihyp.results.questions import Questions, View
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.results.surface import SplineSurface
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit(Result[Record]):
+class Fit(Result[Record], Questions):
     """A fitted curve. `fit` and `load` make these.
 
     Wherever a method takes ``x``, it defaults to the data's x, gaps included, in the order given.
@@ -77,6 +80,11 @@ class Fit(Result[Record]):
         """The outliers, by the user's row labels: x, y, size and its sd, and probability."""
         return list_outliers(self._record)
 
+    @cached_property
+    def terms(self) -> FittedTerms:
+        """Each term by name, with its ``predict``, ``draw``, ``effects`` and ``plot``."""
+        return FittedTerms.of(self._record)
+
     @property
     def y_label(self) -> str:
         """The name of the curve in tables and plots."""
@@ -86,6 +94,7 @@ class Fit(Result[Record]):
         self,
         x: Any = None,
         *,
+        data: Any = None,
         derivative: int = 0,
         prob: float = 0.95,
         pred_noise: bool = False,
@@ -99,13 +108,17 @@ class Fit(Result[Record]):
 
         Parameters
         ----------
+        data
+            A table of new rows, for the curve and all the terms together. It holds the terms'
+            columns and, unless ``x`` is given, x under the name that it had in the fit. A subject
+            that the fit has not seen is a new one from the population.
         derivative
             Which derivative, below the fit's order. For times, ``attrs["unit"]`` of the table
             says whether it is per day or per second.
         prob
             The probability between lower and upper, which are quantiles of the posterior.
         pred_noise
-            Predict a new observation, fresh noise included.
+            Predict a new observation, with any terms and fresh noise.
         given_neighbours
             With ``pred_noise``, let it share the correlated noise of the data around it. This is
             the best way to fill a gap.
@@ -117,23 +130,14 @@ class Fit(Result[Record]):
         exposure, trials
             Those of the new observations, with ``pred_noise``. They default to the data's.
         """
-        sizes = {"exposure": exposure, "trials": trials}
-        return answers.predict(
-            self._record,
-            x,
-            derivative,
-            prob,
-            pred_noise,
-            given_neighbours,
-            simultaneous,
-            scale,
-            sizes,
-        )
+        asked = Asked(x, data, derivative, pred_noise, given_neighbours, scale, exposure, trials)
+        return answers.predict(self._record, asked, prob, simultaneous)
 
     def draw(
         self,
         x: Any = None,
         *,
+        data: Any = None,
         draws: int = 1000,
         derivative: int = 0,
         pred_noise: bool = False,
@@ -147,18 +151,8 @@ class Fit(Result[Record]):
 
         The options are those of `predict`.
         """
-        sizes = {"exposure": exposure, "trials": trials}
-        return answers.draw(
-            self._record,
-            x,
-            draws,
-            derivative,
-            pred_noise,
-            given_neighbours,
-            random_seed,
-            scale,
-            sizes,
-        )
+        asked = Asked(x, data, derivative, pred_noise, given_neighbours, scale, exposure, trials)
+        return answers.draw(self._record, asked, draws, random_seed)
 
     def stiffness(self, x: Any = None, *, prob: float = 0.95) -> pd.DataFrame:
         """Return the band of log α(x), in the data's units."""
@@ -168,38 +162,18 @@ class Fit(Result[Record]):
         """Return the band of the noise's total standard deviation σ(x)."""
         return answers.local(self._record, "sigma", x, prob)
 
-    def integral(self, between: Any = None, *, prob: float = 0.95) -> pd.Series:
-        """Return mean, sd, lower and upper of the area ``between`` two x, or under all."""
-        return answers.integral(self._record, between, prob)
-
-    def peak(
-        self, between: Any = None, *, prob: float = 0.95, lowest: bool = False
-    ) -> pd.DataFrame:
-        """Return median, lower and upper of the x and height of the highest (or lowest) point."""
-        return answers.peak(self._record, between, prob, lowest)
-
-    def crossing(
-        self,
-        level: float,
-        between: Any = None,
-        *,
-        direction: Literal["either", "up", "down"] = "either",
-        prob: float = 0.95,
-    ) -> pd.DataFrame:
-        """Return median, lower and upper of the first x at which the curve passes a level.
-
-        They are conditional on its doing so, the chance of which is in the probability column.
-        """
-        return answers.crossing(self._record, level, between, direction, prob)
-
     def plot(self, *, prob: float = 0.95, ax: Axes | None = None) -> Figure:
-        """Plot the data, band, jumps and outliers; log α(x); any varying noise; and the basis.
+        """Plot the data, band, jumps and outliers; log α(x); any varying noise; basis; and terms.
 
         Given ``ax``, draw only the first of these, there.
         """
         from pm_multihyp.results.fit_plot import plot_fit  # Matplotlib takes a second to import.
 
         return plot_fit(self._record, prob, ax)
+
+    @property
+    def _view(self) -> View:
+        return self._record.view
 
     @property
     def _surface(self) -> SplineSurface:
@@ -216,7 +190,7 @@ class Fit(Result[Record]):
         spec, typical = self._record.spec, self._record.posterior.typical
         spec = replace(spec, jumps=spec.jumps.probable, outliers=spec.outliers.probable)
         coords = {"node": self._record.observations.axis.from_numbers(spec.spline.nodes).array}
-        model = spec.model(
+        model = spec.for_sampling(typical).model(
             coords | ({} if spec.readings.is_pooled else {"point": spec.readings.rows})
         )
         for name, hint in density_of(spec, typical).adapted_to_point(typical, 1.0).hints.items():

@@ -11,6 +11,7 @@ from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.fitting.programs import shared_program
 from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.program import Program
+from pm_multihyp.kernel.loop import Opening
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.model.lifting import taken_apart
 from pm_multihyp.model.pooling import Scatter
@@ -18,7 +19,7 @@ from pm_multihyp.model.readings import NormalReadings
 from pm_multihyp.model.spec import Spec
 
 # The variables that make a sampled curve. They come last, and are not kept.
-_CURVE_VARIABLES = "shifts", "excess_shifts"
+_CURVE_VARIABLES = "coefficient_shifts", "shifts", "excess_shifts"
 
 
 class SpecDensity(Density):
@@ -44,19 +45,21 @@ class SpecDensity(Density):
                 for variable in model.free_RVs
                 if variable.name not in _CURVE_VARIABLES
             ]
-            samples_curve = "latent" in model.named_vars
+            sampled = [name for name in ("latent", "coefficients") if name in model.named_vars]
             return Program(
                 model,
-                # Terms and Laplace's method run in Python anyway.
-                native=not (self.approximate or spec.terms),
-                reported=names + ["latent"] * samples_curve,
+                # What is integrated out by more than one sweep runs in Python anyway.
+                native=bool(sampled) or not (self.approximate or spec.terms or spec.spline.closed),
+                reported=names + sampled,
                 standard=("local", "noise_local", *_CURVE_VARIABLES),
-                adaptable=not samples_curve,
+                adaptable=not sampled,
             )
 
         structure, leaves = taken_apart(spec)
         data = {**(hints or {}), **leaves, **spec.lengths}
-        program = shared_program((structure, self.approximate), build, data, point)
+        # Only the graph that closes a sampled curve differs from one order to another.
+        order = spec.spline.order * (spec.spline.closed and isinstance(self, ShiftedDensity))
+        program = shared_program((structure, self.approximate, order), build, data, point)
         super().__init__(program, data, point)
 
     def with_spec(self, spec: Spec, point: Point) -> Self:
@@ -107,11 +110,14 @@ class ShiftedDensity(SpecDensity):
     """The exact density for another family, in which shifts of the stand-ins make the curve."""
 
     def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any]) -> None:
-        count, size = len(spec.readings.y), spec.chain(point).state_shape
+        chain, count = spec.chain(point), len(spec.readings.y)
+        chain = Opening(chain, spec.spline.order).opened if chain.closed else chain
         excess = count if spec.signal(point).overdispersion else len(spec.outliers.place)
-        self._lengths = dict(zip(_CURVE_VARIABLES, (count + math.prod(size), excess), strict=True))
+        lengths = len(chain.prior_root), len(chain.node) + math.prod(chain.state_shape), excess
+        self._lengths = dict(zip(_CURVE_VARIABLES, lengths, strict=True))
         unshifted = {name: np.zeros(length) for name, length in self._lengths.items()}
-        super().__init__(spec, point | unshifted | {"latent": spec.readings.y}, hints)
+        sampled = {"latent": spec.readings.y, "coefficients": np.zeros(len(chain.prior_root))}
+        super().__init__(spec.for_sampling(point), point | unshifted | sampled, hints)
 
     def resuming(self, point: Point, rng: np.random.Generator) -> Floats:
         """Draw the shifts afresh, since they are not kept."""

@@ -31,7 +31,7 @@ _POSSIBLE = -3.5
 
 def with_suspects(spec: Spec, point: Point) -> Spec:
     """Take for outliers the readings that are far from their neighbours, before α bends to them."""
-    chain = spec.chain(point)
+    chain = spec.chain(point).without_columns()
     place = suspects(spec.spline.nodes[chain.node], chain.value, np.sqrt(odds.noise_of(chain)))
     place = place[spec.readings.rows_of(place) >= 0]
     return with_events(spec, spec.outliers, place, apart_from_neighbours(chain.value)[place] ** 2)

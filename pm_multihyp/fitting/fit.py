@@ -24,13 +24,13 @@ from pm_multihyp.model.options import DEFAULT_DRAWS, Options, as_terms
 from pm_multihyp.model.planning import Plan
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.spec import Spec
-from pm_multihyp.model.terms import Term
 from pm_multihyp.model.wanted import Noise
 from pm_multihyp.progress import Report
 from pm_multihyp.results.posterior import PluggedIn, sampled
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.trace import draw_curves
 from pm_multihyp.seeds import generator_for, separate_seeds
+from pm_multihyp.terms import Term
 
 _DEFAULT_TUNE = 150
 MAX_STORED = 200_000_000
@@ -87,10 +87,10 @@ def fit(
         What each count's mean is proportional to, or how many binomial trials it comes from: one
         number, one a point, or a column's name.
     prior
-        The basis, hyperprior, boundary and jumps; see `SplinePrior`.
+        The basis, hyperprior, boundary and jumps, or a closed or monotone curve; see `SplinePrior`.
     terms
-        Further addends of your own, for Gaussian data; the architecture page shows how to write
-        one. They are integrated out, and all answers are about the curve alone.
+        Covariates, seasons, smooths and subjects, from `pm_multihyp.terms`. They are added to the
+        curve on the link scale, and read their columns from ``data``.
     draws, tune, chains, target_accept
         As in ``pm.sample``. By default the chains are made as long as convergence needs, from 1,000
         up to 16,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
@@ -122,7 +122,8 @@ def fit(
     """
     sampling = Sampling(draws, tune, chains, target_accept)
     options = Options(method, family, order, noise, prior, as_terms(terms), sampling)
-    observations = read(x, y, sigma, data, family, exposure=exposure, trials=trials)
+    sizes = {"exposure": exposure, "trials": trials}
+    observations = read(x, y, sigma, data, family, options.covariates, **sizes)
     result = fit_observations(observations, options, random_seed, progressbar)
     result._warn_unless_converged()
     return result
@@ -132,6 +133,7 @@ def fit_quietly(
     x: Any,
     y: Any,
     *,
+    data: Any = None,
     sigma: Any = None,
     exposure: Any = None,
     trials: Any = None,
@@ -143,7 +145,8 @@ def fit_quietly(
     Muting `fit`'s warning instead would change the filters of every thread.
     """
     checked = Options.of(**options)
-    observations = read(x, y, sigma, None, checked.family, exposure=exposure, trials=trials)
+    sizes = {"exposure": exposure, "trials": trials}
+    observations = read(x, y, sigma, data, checked.family, checked.covariates, **sizes)
     return fit_observations(observations, checked, random_seed, progressbar=False)
 
 

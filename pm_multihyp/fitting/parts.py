@@ -102,7 +102,7 @@ def _correlation(log_ratio: Any, reach: float) -> Point:
 
 def _local_noise(spec: Spec, like: Candidate) -> Point:
     """Start varying noise from local differences. A fit would have made a noisy stretch curve."""
-    chain, noise = like.spec.chain(like.point), spec.noise
+    chain, noise = like.spec.chain(like.point).without_columns(), spec.noise
     assert isinstance(noise, VaryingNoise)
     local = local_noise(spec.spline.nodes[chain.node], chain.value) / np.exp(
         spec.readings.log_inflation

@@ -87,8 +87,8 @@ def first_point(spec: Spec) -> Point:
         "local": zeros,
         "u": zeros,
     }
-    for term in spec.terms:
-        point |= term.start()
+    if spec.terms:
+        point |= spec.terms.start()
     return point | spec.noise.start() | spec.readings.start()
 
 

@@ -10,8 +10,8 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.data.axis import Axis, tidy
 from pm_multihyp.data.columns import as_floats, look_up
 from pm_multihyp.data.intake import line_up
+from pm_multihyp.data.levels import Levels
 from pm_multihyp.data.tables import read_columns
-from pm_multihyp.results.levels import Levels
 from pm_multihyp.results.space import Space
 
 MAX_POINTS, MAX_INPUTS = 3000, 100

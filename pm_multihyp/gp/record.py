@@ -6,12 +6,12 @@ import numpy as np
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.data.axis import Axis
+from pm_multihyp.data.levels import Levels
 from pm_multihyp.files.codecs import LABELS, one_of, record, several
 from pm_multihyp.files.schema import AXIS, ESTIMATE
 from pm_multihyp.gp.model import HYPERPARAMETERS, JITTER, input_scales
 from pm_multihyp.gp.surface import GaussianSurface
 from pm_multihyp.inference.estimate import Estimate
-from pm_multihyp.results.levels import Levels
 from pm_multihyp.results.space import Space
 
 _MOST_COMPONENTS, _MOST_STORED = 200, 50_000_000

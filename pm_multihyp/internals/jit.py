@@ -13,7 +13,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 _PACKAGE = Path(__file__).parents[1]
-_SOURCES = sorted([*_PACKAGE.glob("kernel/*.py"), *_PACKAGE.glob("internals/*.py")])
+_UNCOMPILED = "chain", "columns", "layout", "loop"
+_SOURCES = sorted(
+    path
+    for folder in ("kernel", "internals")
+    for path in _PACKAGE.glob(f"{folder}/*.py")
+    if path.stem not in _UNCOMPILED
+)
 SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 # No fast-math: the recurrences are stable only in the order they are written in.

@@ -27,8 +27,8 @@ class Layout(NamedTuple):
         The entry of log α that each of the boundary's rows takes, and then each cell.
     end_rows, end_offset, end_tie
         The boundary's rows, whose log weights are ``end_offset + end_tie`` times that entry.
-    continuous
-        Whether this is the continuous prior or the grid's.
+    continuous, closed
+        Whether this is the continuous prior or the grid's, and whether the curve is closed.
     """
 
     width: Floats
@@ -37,6 +37,7 @@ class Layout(NamedTuple):
     end_offset: Floats
     end_tie: Floats
     continuous: bool
+    closed: bool = False
 
     def split(self, log_alpha: Any) -> tuple[Any, Any]:
         """Return the log weights of the cells and the boundary, for NumPy or PyTensor input."""
@@ -46,9 +47,8 @@ class Layout(NamedTuple):
     def chain(self, log_alpha: Floats, node: Integers, value: Floats, log_sigma: Floats) -> Chain:
         """Add a stiffness and observations."""
         cells, ends = self.split(log_alpha)
-        return Chain(
-            cells, self.width, self.end_rows, ends, node, value, log_sigma, self.continuous
-        )
+        arrays = cells, self.width, self.end_rows, ends, node, value, log_sigma
+        return Chain(*arrays, self.continuous, closed=self.closed)
 
 
 def grid_layout(n_nodes: int, order: int, boundary: Boundary, end_scale: float) -> Layout:

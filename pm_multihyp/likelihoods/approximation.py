@@ -24,6 +24,7 @@ class Gradient(NamedTuple):
     end_log_weight: Floats
     log_rate: Floats
     loading: Floats
+    prior_root: Floats
     excess: Floats
     log_sigma: Floats
     log_tail: float
@@ -52,8 +53,7 @@ class Observed(NamedTuple):
         weight, step = self._weight(family, f), _STEP * family.sigma
         noise = 1 / weight + self.excess
 
-        def evidence(value: Floats) -> Evidence:
-            return self._whole(self._standing_in(value, weight)).evidence()
+        evidence = self._whole(self._standing_in(f, weight)).evidence_of()
 
         # With values of zero, the evidence is just the determinant.
         empty = evidence(np.zeros_like(f))
@@ -82,6 +82,7 @@ class Observed(NamedTuple):
             by.end_log_weight,
             by.log_rate,
             by.loading,
+            by.prior_root,
             by.log_sigma / noise / 2,
             by_log_of("sigma") if family.link.name == "identity" else np.zeros_like(f),
             by_log_of("tail").sum() if family.tail_name else 0.0,
@@ -182,11 +183,13 @@ class Observed(NamedTuple):
 
     def _solve(self, value: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """Return f less the centre, and all the inputs that make it, in prior sds."""
-        chain = self._whole(self._standing_in(value, weight))
-        states, inputs = chain.solve()
-        signal = chain.signal_of(states)
+        chain, standard = self._whole(self._standing_in(value, weight)), np.zeros(0)
+        if chain.columns.size:
+            standard = chain.coefficients().standard(value)
+        states, inputs = (plain := chain.given(chain.prior_root @ standard)).solve()
+        signal = plain.signal_of(states) + (value - plain.value)
         own = (value - signal) * np.sqrt(self.excess) / (1 / weight + self.excess)
-        return signal + np.sqrt(self.excess) * own, np.append(inputs, own)
+        return signal + np.sqrt(self.excess) * own, np.concatenate([inputs.ravel(), own, standard])
 
 
 def with_excess(chain: Chain, excess: Any) -> Chain:

@@ -39,12 +39,20 @@ class HeldOut(NamedTuple):
     @classmethod
     def from_other_nodes(cls, chain: Chain, origin: float = 0.0) -> HeldOut:
         """Predict each value without its ties, which would hide how the curve swings between x."""
-        gathered = cls.of(nodes := chain.gathered(), origin)
+        if np.all(np.diff(chain.node) > 0):
+            return cls.of(chain, origin)
+        plain = chain.without_columns()
+        gathered = cls.of(nodes := plain.gathered(), origin)
         _, tied_noise, mean, variance = (
             field[np.searchsorted(nodes.node, chain.node)] for field in gathered
         )
         noise = np.exp(2 * chain.log_sigma)
-        return cls(chain.value + origin, noise, mean, variance - tied_noise + noise)
+        return cls(
+            chain.value + origin,
+            noise,
+            mean + (chain.value - plain.value),
+            variance - tied_noise + noise,
+        )
 
 
 class Replicates(NamedTuple):

@@ -25,7 +25,7 @@ class Cycle(NamedTuple):
 
 def cycle_left(spec: Spec, chain: Chain) -> Cycle | None:
     """Return the residuals' strongest cycle, if it stands out from the spectrum about it."""
-    chain = chain.gathered().without_columns()
+    chain = chain.gathered()
     x = spec.spline.nodes[chain.node]
     residuals = (chain.value - chain.solve()[0][chain.node, 0]) / np.sqrt(noise_of(chain))
     even = np.interp(np.linspace(x[0], x[-1], len(x)), x, residuals)

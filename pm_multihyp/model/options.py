@@ -1,6 +1,7 @@
 """The options of `fit`, checked before anything compiles."""
 
 from dataclasses import dataclass, fields, replace
+from itertools import combinations
 from typing import Any
 
 from pm_multihyp.checks import check_choice
@@ -10,8 +11,8 @@ from pm_multihyp.kernel import ORDERS
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.prior import SplinePrior
-from pm_multihyp.model.terms import Term
 from pm_multihyp.model.wanted import Noise
+from pm_multihyp.terms import Term
 
 METHODS = ("nuts", "laplace", "evidence")
 DEFAULT_DRAWS = 1000
@@ -51,8 +52,13 @@ class Options:
                 f"method={self.method!r} integrates over u, which needs a proper prior. Use "
                 "hyperprior=True, or method='evidence'."
             )
-        if self.terms and (self.family != "gaussian" or self.prior.grid):
-            raise ValueError("terms need family='gaussian' and grid=False. Drop them.")
+        if self.terms and self.prior.grid:
+            raise ValueError("terms need the continuous prior. Use grid=False.")
+
+    @property
+    def covariates(self) -> list[Any]:
+        """The names of the columns that the terms read."""
+        return [term.reads for term in self.terms if term.reads is not None]
 
     def noise_wanted(self, sigma_is_given: bool) -> Noise:
         """Return the noise to have or look for, with False for each part that cannot apply."""
@@ -87,7 +93,12 @@ class Options:
 
 def as_terms(terms: Any) -> tuple[Term, ...]:
     """Return the terms as a tuple, and refuse anything else."""
-    is_list = isinstance(terms, list | tuple)
-    if not is_list or len({own.name for own in terms if isinstance(own, Term)}) < len(terms):
-        raise ValueError("terms must be a list of terms, each with a name of its own.")
+    if not (isinstance(terms, list | tuple) and all(isinstance(own, Term) for own in terms)):
+        raise ValueError("terms must be a list of terms, such as [mh.terms.Linear('holiday')].")
+    for one, other in combinations(terms, 2):
+        if one.name == other.name or one.prefix == other.prefix:
+            raise ValueError(
+                f"The terms {one} and {other} share a name, and one may already span the other. "
+                "Drop one, or give it another name=."
+            )
     return tuple(terms)

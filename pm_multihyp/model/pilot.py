@@ -72,10 +72,9 @@ def guess_noise(x: Floats, y: Floats, amplitude: float) -> Pilot:
     return Pilot(max(sigma, floor), floor, in_run & (sigma > step), step)
 
 
-def less_columns(y: Floats, columns: list[Floats]) -> Floats:
-    """Take out what these matrices explain of y's second differences, which is not noise."""
-    matrix = np.hstack(columns)
-    return np.asarray(y - matrix @ np.linalg.lstsq(np.diff(matrix, 2, axis=0), np.diff(y, 2))[0])
+def less_columns(y: Floats, columns: Floats) -> Floats:
+    """Take out what these columns explain of y's second differences, which is not noise."""
+    return np.asarray(y - columns @ np.linalg.lstsq(np.diff(columns, 2, axis=0), np.diff(y, 2))[0])
 
 
 def without_outliers(x: Floats, y: Floats) -> Floats:

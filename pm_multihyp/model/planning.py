@@ -30,9 +30,11 @@ from pm_multihyp.model.pilot import RESOLUTION, Pilot, guess_noise, less_columns
 from pm_multihyp.model.pooling import MOST_UNPOOLED, Pooled, Sorted
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.model.readings import FamilyReadings, NormalReadings, Readings
+from pm_multihyp.model.seam import closed_basis, find_seam, folded
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.spline import Spline
-from pm_multihyp.model.terms import Columns, Context, PreparedTerm, Term
+from pm_multihyp.model.terms import Terms
+from pm_multihyp.terms import Term
 
 # The prior sd of a known jump, in amplitudes.
 _BREAK_SD = 5.0
@@ -112,6 +114,8 @@ class Plan:
 
     def _spline(self, pooled: Floats) -> Spline:
         x = self._xy[0]
+        if self.prior.period:
+            x = np.concatenate([[self._seam], x, [self._seam + self._period]])
         return lay_spline(self.prior, self.observations, x, pooled, *self._scales, self._breaks)
 
     def _loosest(self, nodes: Floats, readings: Readings) -> Cutoff | None:
@@ -124,15 +128,33 @@ class Plan:
         given = self.prior.shortest
         return np.inf if given is None else self.observations.axis.to_length("shortest", given)
 
+    @property
+    def _period(self) -> float:
+        return self.observations.axis.to_length("period", self.prior.period)
+
+    @cached_property
+    def _seam(self) -> float:
+        data = self.observations
+        return find_seam(data.x[data.rows], self._on_link(data.rows), self._period)
+
+    def _folded(self, x: Floats) -> Floats:
+        return folded(x, self._seam, self._period) if self.prior.period else x
+
+    def _on_link(self, rows: Integers) -> Floats:
+        """Return these rows' y, or a guess at them on the link scale."""
+        data = self.observations
+        size = 1.0 if data.size is None else data.size[rows]
+        return np.asarray(FAMILIES[self.family](size).guess(data.y[rows]))
+
     @cached_property
     def _breaks(self) -> Floats:
         if not (given := self.prior.breaks):
             return np.zeros(0)
         places, x = read_query(list(given), self.observations.axis, "jumps")[1], self._xy[0]
         for at, place in zip(given, places, strict=True):
-            if not x[0] < place <= x[-1]:
+            if not (x[0] < place <= x[-1] or self.prior.period):
                 raise ValueError(f"jumps holds {at}, which has no data on one side. Drop it.")
-        return np.unique(places)
+        return np.unique(self._folded(places))
 
     def _noise(self, log_fixed: Floats) -> NoiseModel:
         if self._known is None:
@@ -172,13 +194,13 @@ class Plan:
     @cached_property
     def _by_x(self) -> Integers:
         rows = self.observations.rows
-        return rows[np.argsort(self.observations.x[rows])]
+        return rows[np.argsort(self._folded(self.observations.x[rows]))]
 
     @cached_property
     def _x(self) -> Floats:
         """Each row's x, with those that differ only by rounding made equal."""
-        x = self.observations.x.copy()
-        x[self._by_x] = placing.with_ties_joined(x[self._by_x])
+        x, start = self._folded(self.observations.x).copy(), self._seam if self.prior.period else 0
+        x[self._by_x] = start + placing.with_ties_joined(x[self._by_x] - start)
         return x
 
     @cached_property
@@ -238,14 +260,11 @@ class Plan:
         return centre, amplitude
 
     @cached_property
-    def _terms(self) -> tuple[PreparedTerm, ...]:
+    def _terms(self) -> Terms | None:
         if not self.terms:
-            return ()
-        x = self._xy[0]
-        spline = self._spline(x)
-        given_x = self.observations.given_x.iloc[self.rows].reset_index(drop=True)
-        context = Context(given_x, x, spline.nodes, spline.amplitude)
-        return tuple(PreparedTerm.of(term, context) for term in self.terms)
+            return None
+        y = self._on_link(self.rows)
+        return Terms.of(self.terms, self.observations, self.rows, y, self._scales[1])
 
     @cached_property
     def pilot(self) -> Pilot:
@@ -253,9 +272,8 @@ class Plan:
         amplitude = self._scales[1]
         stated = self.prior.noise_scale or (self._known is not None and self._known.min())
         if not stated:
-            (x, y), parts = self._xy, (term.at(term.start()) for term in self._terms)
-            columns = [part.matrix for part in parts if isinstance(part, Columns)]
-            return guess_noise(x, less_columns(y, columns) if columns else y, amplitude)
+            (x, y), terms = self._xy, self._terms
+            return guess_noise(x, less_columns(y, terms.columns) if terms else y, amplitude)
         return Pilot(float(stated), RESOLUTION * amplitude)
 
     @cached_property
@@ -288,13 +306,15 @@ def lay_spline(
         sites = placing.midpoints(nodes)
     hyperprior: Hyperprior = "normal"
     if isinstance(basis, Basis):
-        psi = basis.at((placing.position if prior.grid else placing.cell_position)(sites, x))
+        position = placing.position if prior.grid or prior.period else placing.cell_position
+        psi = closed_basis(basis, position(sites, x)) if prior.period else basis.at(position(sites, x))
         hyperprior = "wander" if size > 1 else "normal"
     else:
         origin = 0 if along.axis.unit else along.axis.origin
         psi = _own_basis(basis(sites + origin), len(sites), prior.hyperprior)
     stiffness = Field("", psi, hyperprior if prior.hyperprior else "flat")
-    return Spline(stiffness, 2, nodes, not prior.grid, prior.boundary, centre, amplitude)
+    scales, closed = (centre, amplitude), bool(prior.period)
+    return Spline(stiffness, 2, nodes, not prior.grid, prior.boundary, *scales, closed=closed)
 
 
 def _own_basis(matrix: Any, n_sites: int, with_level: bool) -> sparse.csr_array:

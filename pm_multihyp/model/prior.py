@@ -1,11 +1,9 @@
 """The finer choices of the model, gathered in one object."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from numbers import Real
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ import pandas as pd
 from pm_multihyp.arrays import Floats
 from pm_multihyp.basis import Basis, Humps
 from pm_multihyp.checks import check_between, check_choice
-from pm_multihyp.data.axis import tidy
+from pm_multihyp.data.axis import read_length, tidy
 from pm_multihyp.data.columns import as_series, refuse_first
 from pm_multihyp.kernel import Boundary
 
@@ -47,6 +45,11 @@ class SplinePrior:
     shortest
         The period of the quickest cycle that counts as curve: a distance in x, or a duration such
         as "10D". Anything quicker is noise.
+    period
+        Close the curve, so that it and its derivatives and α repeat after this distance in x, or
+        this duration. The data may cover part of a period or many.
+    monotone
+        Replace each draw of the curve by the nearest one that never falls, or never rises.
 
     Examples
     --------
@@ -63,6 +66,8 @@ class SplinePrior:
     noise_scale: float | None = None
     jumps: Any = "auto"
     shortest: Any = None
+    period: Any = None
+    monotone: Literal["increasing", "decreasing"] | None = None
 
     def __post_init__(self) -> None:
         if not (self.basis is None or callable(self.basis)) or isinstance(self.basis, type):
@@ -74,9 +79,22 @@ class SplinePrior:
         for name in ("amplitude", "noise_scale"):
             if getattr(self, name) is not None:
                 check_between(name, getattr(self, name), 0)
-        vars(self).update(jumps=_read_jumps(self.jumps), shortest=_read_length(self.shortest))
-        if self.grid and (self.jumps not in ("auto", False) or self.shortest is not None):
-            raise ValueError("jumps and shortest need the continuous prior. Use grid=False.")
+        vars(self)["jumps"] = _read_jumps(self.jumps)
+        for name in ("shortest", "period"):
+            if getattr(self, name) is not None:
+                vars(self)[name] = read_length(name, getattr(self, name))
+        if self.monotone is not None:
+            check_choice("monotone", self.monotone, ("increasing", "decreasing"))
+        stated = self.jumps not in ("auto", False), self.shortest, self.period, self.monotone
+        if self.grid and any(stated):
+            raise ValueError(
+                "jumps, shortest, period and monotone need the continuous prior. Use grid=False."
+            )
+        if self.period and (self.monotone or self.boundary != "wide"):
+            raise ValueError(
+                "A closed curve has no ends and cannot be monotone. Drop period, or else monotone "
+                "and boundary."
+            )
         if self.basis is None and not self.hyperprior:
             raise ValueError(
                 "hyperprior=False needs a small basis, such as basis=mh.basis.Humps(9): the "
@@ -105,15 +123,3 @@ def _read_jumps(jumps: Any) -> Any:
     if isinstance(places.dtype, pd.PeriodDtype):
         places = places.dt.to_timestamp()
     return tuple(at if isinstance(at, Real) else str(at) for at in places.tolist()) or False
-
-
-def _read_length(length: Any) -> Any:
-    """Return None, a positive number, or a positive duration as text."""
-    if isinstance(length, str | timedelta | np.timedelta64):
-        with suppress(ValueError):
-            if (duration := pd.Timedelta(length)) > pd.Timedelta(0):
-                return str(duration)
-        raise ValueError(f"shortest={length!r} is not a positive duration. Use one such as '10D'.")
-    if length is not None:
-        check_between("shortest", length, 0)
-    return length

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 
 from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.distributions.latent import Guide
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
@@ -20,7 +21,7 @@ from pm_multihyp.model.lifting import lifted
 from pm_multihyp.model.noise import NoiseModel
 from pm_multihyp.model.readings import FamilyReadings, Readings, Signal
 from pm_multihyp.model.spline import Spline
-from pm_multihyp.model.terms import Drift, PreparedTerm
+from pm_multihyp.model.terms import Terms
 from pm_multihyp.precision import double_precision
 
 # The share of its height that a cycle keeps, if the curve is made to follow it.
@@ -37,7 +38,7 @@ class Spec:
     spline: Spline
     noise: NoiseModel
     readings: Readings
-    terms: tuple[PreparedTerm, ...] = ()
+    terms: Terms | None = None
     jumps: Events = field(default_factory=lambda: Events("jump"))
     outliers: Events = field(default_factory=lambda: Events("outlier"))
     loosest: Cutoff | None = None
@@ -57,9 +58,10 @@ class Spec:
         if noise.correlation:
             sd = label("correlated_sigma", noise.correlated_sd(point), dims=noise.dim)
             loading = sd * library_of(sd).ones(chain.width.shape[0] + 1)
-            chain = Drift(-noise.correlation.log_length(point), loading).added_to(chain)
-        for term in self.terms:
-            chain = term.at(point).added_to(chain)
+            log_rate = -noise.correlation.log_length(point) * np.ones(1)
+            chain = chain._replace(log_rate=log_rate, loading=loading[:, None])
+        if self.terms:
+            chain = self.terms.added_to(chain, point)
         return Signal(chain, spline.centre, self.outliers, noise.overdispersion(point), point)
 
     def log_alpha(self, point: Values) -> Any:
@@ -81,7 +83,7 @@ class Spec:
     ) -> pm.Model:
         """Return the PyMC model. ``coords`` may label its dimensions.
 
-        See `Readings.observe` for ``approximate``. If its arrays are ``shared``, one compiled
+        If ``approximate``, Laplace's method integrates out what must otherwise be sampled. If its arrays are ``shared``, one compiled
         program serves every spec like this one.
         """
         spec, counted = lifted(self, shared), {dim: range(n) for dim, n in self.lengths.items()}
@@ -89,10 +91,11 @@ class Spec:
             spec.spline.declare()
             spec.noise.declare()
             spec.readings.declare()
-            for term in spec.terms:
-                term.declare()
+            if spec.terms:
+                spec.terms.declare()
             signal = spec.signal(model.named_vars, pm.Deterministic)
-            spec.readings.observe(signal, approximate)
+            guide = Guide(self.spline.order, spec.terms and spec.terms.hint)
+            spec.readings.observe(signal, None if approximate else guide)
         return model
 
     @property
@@ -104,6 +107,7 @@ class Spec:
     def lengths(self) -> dict[str, int]:
         """The length of each of the model's dimensions."""
         bases = {own.dim: own.psi.shape[1] for own in self.fields}
+        bases |= {"coefficient": len(self.terms.source)} if self.terms else {}
         return bases | {"node": len(self.spline.nodes), "point": len(self.readings.y)}
 
     @property
@@ -140,6 +144,14 @@ class Spec:
     def has_shared_noise(self) -> bool:
         """Whether there is any such rest."""
         return bool(self.noise.correlation or self.noise.overdispersion(self.noise.start()))
+
+    def for_sampling(self, point: Point) -> Spec:
+        """Return the spec with the hint that any terms' coefficients need, to be sampled near here."""
+        if not self.terms:
+            return self
+        coefficients = (chain := self.chain(point)).coefficients()
+        hint = coefficients.information, coefficients.pull(chain.value)
+        return replace(self, terms=replace(self.terms, hint=hint))
 
     def with_stand_ins(self, point: Point, choose: Callable[[Observed], Chain]) -> Spec:
         """Return the spec with the stand-ins that ``choose`` finds. Normal data need none."""

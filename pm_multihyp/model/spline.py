@@ -12,6 +12,7 @@ from pm_multihyp.model.algebra import Values, log_add
 from pm_multihyp.model.field import Field
 from pm_multihyp.model.lifting import OutsideGraph
 from pm_multihyp.model.nodes import local_spacing, midpoints
+from pm_multihyp.model.seam import folded
 
 # How many amplitudes a restrained curve may stray from its course from one point to the next.
 _LEAP = 3.0
@@ -32,6 +33,8 @@ class Spline:
     ----------
     stiffness
         How log α varies. See `Layout` for where a node's α acts.
+    closed
+        Whether the last node is the first again, one period on.
     spacing
         If given, the data's usual spacing about each node, which sets a least α.
     layout, offset, level_sd, least_log_alpha
@@ -49,6 +52,7 @@ class Spline:
     amplitude: float
     ends: OutsideGraph[Ends] = Ends()
     spacing: OutsideGraph[Floats | None] = None
+    closed: OutsideGraph[bool] = False
 
     layout: Layout = field(init=False)
     offset: float = field(init=False)
@@ -72,6 +76,18 @@ class Spline:
     def sites(self) -> Floats:
         """The x at which each row of the basis is taken."""
         return midpoints(self.nodes) if self.continuous else self.nodes
+
+    def fold(self, x: Floats) -> Floats:
+        """Return the x, moved by whole periods to lie among the nodes if the curve is closed."""
+        return folded(x, self.nodes[0], np.ptp(self.nodes)) if self.closed else x
+
+    def nodes_between(self, low: float, high: float) -> Floats:
+        """Return the nodes in this range. Those of a closed curve recur."""
+        nodes = self.nodes
+        if self.closed:
+            first, last = (np.array([low, high]) - nodes[0]) // np.ptp(nodes)
+            nodes = (np.arange(first, last + 1)[:, None] * np.ptp(nodes) + nodes[:-1]).ravel()
+        return nodes[(low <= nodes) & (nodes <= high)]
 
     def declare(self) -> None:
         """Add the hyperparameters of the stiffness to the model in context."""
@@ -108,4 +124,4 @@ class Spline:
         else:
             layout = grid_layout(len(self.nodes), *ends)
         shorter = 2 * np.arange(self.order) * np.log(self.ends.span) * (self.boundary == "wide")
-        return layout._replace(end_offset=layout.end_offset + shorter)
+        return layout._replace(end_offset=layout.end_offset + shorter, closed=self.closed)

@@ -1,149 +1,260 @@
-"""Addends beside the curve. Each is normal given its hyperparameters, so is integrated out too."""
+"""A fit's terms, prepared for its data: the chain's columns, and their coefficients' prior."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scipy import linalg
 
-from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.arrays import Floats, Integers, Point
+from pm_multihyp.data.columns import as_floats, refuse_first
+from pm_multihyp.data.intake import Observations
+from pm_multihyp.data.levels import Levels
 from pm_multihyp.kernel import Chain
 from pm_multihyp.model.algebra import Values, library_of
-from pm_multihyp.model.lifting import Structure
+from pm_multihyp.model.lifting import OutsideGraph, Structure
+from pm_multihyp.terms.term import Context, Term, is_spanned, refuse_if_curve_spans
+
+MAX_COLUMNS, MAX_ENTRIES = 500, 50_000_000
+Covariates = Mapping[str, pd.Series]
 
 
-class Context(NamedTuple):
-    """What a term may build its arrays from.
-
-    Attributes
-    ----------
-    given_x
-        Each reading's x, as the user holds it: numbers, dates or durations.
-    x, nodes
-        The x of each reading and of each node, as distances from the least x in the data. For
-        times they are in days, or in seconds if the data span under two days.
-    amplitude
-        The sd of y.
-    """
-
-    given_x: pd.Series
-    x: Floats
-    nodes: Floats
-    amplitude: float
-
-
-class Columns(NamedTuple):
-    """A matrix with one row a reading, times standard normal coefficients."""
-
-    matrix: Any
-
-    def misfit(self, context: Context) -> str:
-        """Say what is wrong with its shape, if anything."""
-        fits = np.ndim(self.matrix) == 2 and len(self.matrix) == len(context.x)
-        return "" if fits else f"a matrix with one row for each of the {len(context.x)} readings"
-
-    def added_to(self, chain: Chain) -> Chain:
-        """Return the chain with these columns after its own."""
-        return chain._replace(columns=_joined(chain.columns, self.matrix))
-
-
-class Drift(NamedTuple):
-    """A process with the sd ``loading`` at each node, and correlation exp(-rate × distance)."""
-
-    log_rate: Any
-    loading: Any
-
-    def misfit(self, context: Context) -> str:
-        """Say what is wrong with its shape, if anything."""
-        fits = np.ndim(self.log_rate) == 0 and np.shape(self.loading) == context.nodes.shape
-        return "" if fits else f"one log rate and a loading for each of {len(context.nodes)} nodes"
-
-    def added_to(self, chain: Chain) -> Chain:
-        """Return the chain with this drift after its own."""
-        library = library_of(self.log_rate)
-        log_rate, loading = library.atleast_1d(1.0 * self.log_rate), self.loading[:, None]
-        return chain._replace(
-            log_rate=_joined(chain.log_rate, log_rate), loading=_joined(chain.loading, loading)
-        )
-
-
-@dataclass(frozen=True)
-class Term(ABC):
-    """The base of terms. A subclass is a frozen dataclass, of numbers, text or tuples.
+class Design(NamedTuple):
+    """What some rows, old or new, see of the terms. All arrays have one column a coefficient.
 
     Attributes
     ----------
-    name
-        What the names of its hyperparameters start with.
-    priors
-        The mean and sd of each hyperparameter's normal prior.
-    kinds
-        Every subclass by its `kind`, which is how a saved fit finds it again.
+    columns
+        What they see of the fitted coefficients.
+    unseen, stranger
+        For a row of a new subject, its features in the first subject's columns; and for each entry,
+        which of the new subjects that is.
+    with_curve
+        Whether they see the curve too.
     """
 
-    name: str
-
-    priors: ClassVar[dict[str, tuple[float, float]]] = {}
-    kinds: ClassVar[dict[str, type[Term]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        Term.kinds[cls.kind()] = cls
+    columns: Floats
+    unseen: Floats
+    stranger: Integers
+    with_curve: bool = True
 
     @classmethod
-    def kind(cls) -> str:
-        """Return the class's full name, with its module."""
-        return f"{cls.__module__}.{cls.__qualname__}"
+    def of(cls, columns: Floats, with_curve: bool = True) -> Design:
+        """Return rows that have no new subject."""
+        return cls(columns, np.zeros(columns.shape), np.zeros(columns.shape, int), with_curve)
 
-    @abstractmethod
-    def prepare(self, context: Context) -> dict[str, Floats]:
-        """Return, by name, all that `contribute` needs of the data."""
+    def take(self, rows: Any) -> Design:
+        """Return some of the rows."""
+        return Design(self.columns[rows], self.unseen[rows], self.stranger[rows], self.with_curve)
 
-    @abstractmethod
-    def contribute(self, library: Any, **values: Any) -> Columns | Drift:
-        """Return the term, given each prepared array and each hyperparameter as a keyword.
+    def unseen_variance(self, prior_root: Floats) -> Any:
+        """Return the variance that new subjects add to each row."""
+        return np.sum((self.unseen @ prior_root) ** 2, axis=1) if self.unseen.any() else 0.0
 
-        They are NumPy arrays or PyTensor variables, and ``library`` is the module to match.
-        """
+    def draw_unseen(self, prior_root: Floats, rng: np.random.Generator) -> Any:
+        """Draw what they add. The rows of one subject share its coefficients."""
+        if not self.unseen.any():
+            return 0.0
+        normals = rng.standard_normal((self.stranger.max() + 1, len(prior_root)))
+        return np.sum(self.unseen @ prior_root * np.take_along_axis(normals, self.stranger, 0), 1)
 
 
 @dataclass(frozen=True)
 class PreparedTerm:
-    """A term with the arrays that it prepared for one data set."""
+    """A term with what it has learned of the data, its groups if any, and its columns' average."""
 
     term: Structure[Term]
-    arrays: dict[str, Floats]
+    learned: dict[str, Any]
+    levels: OutsideGraph[pd.Index | None]
+    average: OutsideGraph[Floats]
+
+    @property
+    def groups(self) -> int:
+        """How many sets of coefficients it has."""
+        return 1 if self.levels is None else len(self.levels)
+
+    def design(self, x: Floats, covariates: Covariates) -> Design:
+        """Return its part of these rows' design."""
+        term, column = self.term, _column_of(self.term, covariates)
+        if self.levels is None:
+            values = None if column is None else as_floats(column)
+            return Design.of(term.features(x, values, self.learned) - self.average)
+        assert column is not None
+        features, code = term.features(x, None, self.learned), self.levels.get_indexer(column)
+        is_new = code < 0
+        if is_new.any() and not term.is_sample:
+            Levels(str(term.reads), self.levels).read(column[is_new])
+        columns, unseen = np.zeros((2, len(x), self.groups, features.shape[1]))
+        columns[~is_new, code[~is_new]], unseen[is_new, 0] = features[~is_new], features[is_new]
+        stranger = np.zeros((len(x), len(self.average)), int)
+        stranger[is_new] = pd.factorize(column[is_new])[0][:, None]
+        shape = stranger.shape
+        return Design(columns.reshape(shape) - self.average, unseen.reshape(shape), stranger)
+
+    def root(self, point: Values) -> Any:
+        """Return the root of one group's prior covariance, in amplitudes."""
+        own = {name: point[self.term.prefix + name] for name in self.term.priors}
+        library = library_of(*own.values(), *self.learned.values())
+        root = self.term.root(library, own, self.learned)
+        return library_of(root).diag(root) if root.ndim == 1 else root
+
+
+@dataclass(frozen=True)
+class Terms:
+    """All the terms of a fit.
+
+    Attributes
+    ----------
+    columns
+        One row a reading, and one column a coefficient.
+    source
+        Where each entry of the prior's root lies, among a zero and then the terms' roots' entries.
+    hint
+        For sampling them, about the precision and the pull that the data give the coefficients.
+    """
+
+    parts: tuple[PreparedTerm, ...]
+    columns: Floats
+    source: Integers
+    amplitude: float
+    hint: tuple[Floats, Floats] | None = None
 
     @classmethod
-    def of(cls, term: Term, context: Context) -> PreparedTerm:
-        """Prepare the term, and refuse one whose contribution has the wrong shape."""
-        arrays = {name: np.asarray(own, dtype=float) for name, own in term.prepare(context).items()}
-        prepared = cls(term, arrays)
-        if wanted := prepared.at(prepared.start()).misfit(context):
-            raise ValueError(f"The term {term.name!r} has the wrong shape. Return {wanted}.")
-        return prepared
+    def of(
+        cls, terms: Sequence[Term], data: Observations, rows: Integers, y: Floats, amplitude: float
+    ) -> Terms:
+        """Prepare them for these rows of the data, where y is about as given."""
+        x, covariates = (
+            data.x[rows],
+            {name: own.iloc[rows] for name, own in data.covariates.items()},
+        )
+        parts = []
+        for term in terms:
+            others = tuple(other for other in terms if other is not term)
+            parts.append(_prepare(term, Context(x, data.axis, None, y, others), covariates))
+        _check_size(parts, len(x))
+        blocks = [part.design(x, covariates).columns for part in parts]
+        for part, block in zip(parts, blocks, strict=True):
+            if not part.term.is_sample:
+                part.average[:] = block.mean(axis=0)
+                block -= part.average
+        _check_distinct(parts, blocks, x)
+        return cls(tuple(parts), np.hstack(blocks), _lay_out(parts), amplitude)
+
+    @property
+    def priors(self) -> dict[str, tuple[float, float]]:
+        """The mean and sd of each hyperparameter's normal prior, by its full name."""
+        terms = [part.term for part in self.parts]
+        return {own.prefix + name: prior for own in terms for name, prior in own.priors.items()}
 
     def start(self) -> Point:
-        """Return values of its hyperparameters to climb from."""
-        return {self._name_of(own): np.array(float(p[0])) for own, p in self.term.priors.items()}
+        """Return values of the hyperparameters to climb from."""
+        return {name: np.array(float(mean)) for name, (mean, _) in self.priors.items()}
 
     def declare(self) -> None:
-        """Add its hyperparameters to the model in context."""
-        for own, prior in self.term.priors.items():
-            pm.Normal(self._name_of(own), *prior)
+        """Add them to the model in context."""
+        for name, prior in self.priors.items():
+            pm.Normal(name, *prior)
 
-    def at(self, point: Values) -> Columns | Drift:
-        """Return the term, given the hyperparameters."""
-        values = self.arrays | {own: point[self._name_of(own)] for own in self.term.priors}
-        return self.term.contribute(library_of(*values.values()), **values)
+    def prior_root(self, point: Values) -> Any:
+        """Return a root of the coefficients' prior covariance."""
+        roots = [part.root(point).ravel() for part in self.parts]
+        entries = library_of(*roots, self.source).concatenate([np.zeros(1), *roots])
+        return (self.amplitude * entries)[self.source]
 
-    def _name_of(self, hyperparameter: str) -> str:
-        return f"{self.term.name}_{hyperparameter}"
+    def added_to(self, chain: Chain, point: Values) -> Chain:
+        """Return the chain with these columns."""
+        return chain._replace(columns=self.columns, prior_root=self.prior_root(point))
+
+    def design(self, x: Floats, covariates: Covariates) -> Design:
+        """Return what rows with these x and covariates see."""
+        if len(x) * len(self.source) > MAX_ENTRIES:
+            raise ValueError(
+                f"{len(x):,} rows times {len(self.source)} columns of terms is over the limit of "
+                f"{MAX_ENTRIES:,}. Ask for fewer rows at a time."
+            )
+        designs = [part.design(x, covariates)[:3] for part in self.parts]
+        return Design(*(np.hstack(own) for own in zip(*designs, strict=True)))  # type: ignore[arg-type]
+
+    def span_of(self, part: PreparedTerm) -> slice:
+        """Return where one term's coefficients lie among them all."""
+        stops = np.cumsum([len(own.average) for own in self.parts])
+        stop = stops[[own is part for own in self.parts].index(True)]
+        return slice(stop - len(part.average), stop)
 
 
-def _joined(before: Any, more: Any) -> Any:
-    """Append along the last axis. A chain starts with empty arrays, of no particular height."""
-    if isinstance(before, np.ndarray) and not before.size:
-        return more
-    return library_of(before, more).concatenate([before, more], axis=-1)
+def _column_of(term: Term, covariates: Covariates) -> pd.Series | None:
+    if term.reads is None:
+        return None
+    column = covariates[str(term.reads)]
+    refuse_first(column, column.isna(), "but its term needs a value there. Fill or drop that row")
+    return column
+
+
+def _prepare(term: Term, context: Context, covariates: Covariates) -> PreparedTerm:
+    column, levels = _column_of(term, covariates), None
+    if column is not None and term.is_grouped_by(column):
+        levels = pd.Index(pd.factorize(column, sort=True)[1].tolist(), tupleize_cols=False)
+        if not 1 < len(levels) < len(column):
+            raise ValueError(
+                f"'{column.name}' has {len(levels):,} distinct labels in {len(column):,} rows, so the "
+                f"term {term.name!r} cannot be told from the {'noise' if len(levels) > 1 else 'curve'}. "
+                "Drop the term."
+            )
+    elif column is not None:
+        context = context._replace(values=as_floats(column))
+    learned = {name: np.asarray(own, float) for name, own in term.learn(context).items()}
+    first = term.features(
+        context.x[:2], None if context.values is None else context.values[:2], learned
+    )
+    prepared = PreparedTerm(term, learned, levels, np.zeros(0))
+    root = prepared.root(
+        {term.prefix + name: np.array(at) for name, (at, _) in term.priors.items()}
+    )
+    if first.shape != (2, len(root)):
+        raise ValueError(
+            f"The term {term.name!r} gives features of shape {first.shape} for 2 rows, and a root "
+            f"for {len(root)} features. Return one row a row, and one column a feature."
+        )
+    return PreparedTerm(term, learned, levels, np.zeros(prepared.groups * len(root)))
+
+
+def _check_size(parts: list[PreparedTerm], rows: int) -> None:
+    count = sum(len(part.average) for part in parts)
+    if count > MAX_COLUMNS or count * rows > MAX_ENTRIES:
+        widest = max(parts, key=lambda part: len(part.average))
+        raise ValueError(
+            f"The terms have {count:,} columns in {rows:,} rows, and {widest.term.name!r} has "
+            f"{len(widest.average):,} of them. The limits are {MAX_COLUMNS} columns and "
+            f"{MAX_ENTRIES:,} entries. Use fewer subjects, categories, harmonics or rows."
+        )
+
+
+def _check_distinct(parts: list[PreparedTerm], blocks: list[Floats], x: Floats) -> None:
+    """Refuse a term that the curve or the fixed terms span. A sample's prior keeps it apart."""
+    pairs = list(zip(parts, blocks, strict=True))
+    for part, block in pairs:
+        refuse_if_curve_spans(part.term.name, block, x)
+        fixed = {
+            other.term.name: own
+            for other, own in pairs
+            if other is not part and not other.term.is_sample
+        }
+        if fixed and is_spanned(block, np.hstack(list(fixed.values())), 1e-9):
+            alone = [name for name, own in fixed.items() if is_spanned(block, own, 1e-9)]
+            raise ValueError(
+                f"The term {part.term.name!r} is already spanned by {alone or list(fixed)}, so "
+                "their effects cannot be told apart. Drop one."
+            )
+
+
+def _lay_out(parts: list[PreparedTerm]) -> Integers:
+    blocks, start = [], 1
+    for part in parts:
+        width = len(part.average) // part.groups
+        blocks += [start + np.arange(width**2).reshape(width, width)] * part.groups
+        start += width**2
+    return np.asarray(linalg.block_diag(*blocks))

@@ -1,6 +1,9 @@
 """The part of a summary that describes a fitted curve."""
 
+import pandas as pd
+
 from pm_multihyp.model.noise import CountNoise, InferredNoise
+from pm_multihyp.results.effects import FittedTerms
 from pm_multihyp.results.findings import findings, scalars
 from pm_multihyp.results.record import Record
 from pm_multihyp.results.residuals import check_residuals
@@ -22,12 +25,18 @@ def describe(record: Record) -> Summary:
     }
     if isinstance(spec.noise, CountNoise):
         del facts["noise"]
-    if spec.terms:
-        facts["terms, left out of the curve"] = ", ".join(own.name for own in options.terms)
+    if options.prior.period or options.prior.monotone:
+        facts["curve"] = options.prior.monotone or f"closed, with the period {options.prior.period}"
     if observations.axis.unit:
         facts["unit of time"] = observations.axis.unit
     title = f"{observations.y_label} against {observations.axis.label}"
     table = table_of_scalars(scalars(posterior), options.method)
+    if effects := {name: term.summary().table for name, term in FittedTerms.of(record).items()}:
+        listed = pd.concat(effects)
+        listed.index = pd.Index([f"{term}: {effect}" for term, effect in listed.index])
+        table = pd.concat(
+            [listed.rename(columns={"mean": "value"} if "value" in table else {}), table]
+        )
     return Summary(title, facts, table, findings(record) + check_residuals(posterior))
 
 

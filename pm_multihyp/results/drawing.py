@@ -8,12 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.data.axis import Axis
-from pm_multihyp.data.intake import Observations
 from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.results.grids import fine_grid, outline
-from pm_multihyp.results.posterior import Posterior
+from pm_multihyp.results.pointwise import places_in
 from pm_multihyp.results.query import Query
 from pm_multihyp.results.record import Record
 
@@ -59,9 +58,10 @@ def colours_for(methods: Mapping[str, str]) -> dict[str, str]:
     return colours
 
 
-def plot_places(posterior: Posterior, observations: Observations) -> Floats:
+def plot_places(record: Record) -> Floats:
     """Return x that show every peak and trough of the curve, and of the width of its band."""
-    grid = fine_grid(posterior, observations.x.min(), observations.x.max())
+    posterior, x = record.posterior, record.observations.x
+    grid = fine_grid(posterior, *(record.view.extent if record.view.closed else (x.min(), x.max())))
     mean, variance = posterior.moments(posterior.typical, Query(posterior.spec, grid), 0)
     return grid[outline(grid, mean, variance)]
 
@@ -80,18 +80,32 @@ def label_x(ax: Axes, axis: Axis) -> None:
     ax.set_xlabel(plain(axis.label) + f" ({axis.unit}s)" * is_duration)
 
 
+def data_as_shown(record: Record, rows: Integers) -> tuple[Floats, Floats]:
+    """Return these rows' x within the curve's extent, and y on its scale with any terms taken out."""
+    data, spec = record.observations, record.spec
+    y = data.y[rows] / (1 if data.size is None else data.size[rows])
+    if spec.terms:
+        chain = spec.chain(record.posterior.typical)
+        beside = (chain.value - chain.without_columns().value)[places_in(spec.readings.rows, rows)]
+        y = spec.link.inverse(spec.link.apply(y) - beside)
+    return record.view.fold(data.x[rows]), y
+
+
 def draw_data(ax: Axes, record: Record) -> None:
     """Scatter the data on the curve's scale. Of very many, draw a sample and the extremes."""
     observations, rows = record.observations, record.spec.readings.rows
-    y = observations.y[rows] / (1 if observations.size is None else observations.size[rows])
+    x, y = data_as_shown(record, rows)
     if len(rows) > _MOST_MARKERS:
         sample = np.random.default_rng(0).choice(len(rows), _MOST_MARKERS, replace=False)
-        shown = np.union1d(sample, outline(observations.x[rows], y))
-        rows, y = rows[shown], y[shown]
-    size = float(np.clip(50 / np.sqrt(len(rows)), 1, 4))
-    x = plottable(observations.axis, observations.x[rows])
+        shown = np.union1d(sample, outline(record.spec.spline.fold(x), y))
+        x, y = x[shown], y[shown]
+    size = float(np.clip(50 / np.sqrt(len(x)), 1, 4))
+    x, label = (
+        plottable(observations.axis, x),
+        "data" + ", less the terms" * bool(record.spec.terms),
+    )
     with plt.rc_context({"date.converter": "concise"}):
-        ax.plot(x, y, ".", color="0.45", markersize=size, label="data", zorder=1)
+        ax.plot(x, y, ".", color="0.45", markersize=size, label=label, zorder=1)
     ax.set_ylabel(plain(record.curve_label))
 
 

@@ -19,7 +19,8 @@ def list_jumps(record: Record) -> pd.DataFrame:
         [_describe_jump(record, slot) for slot in range(len(record.spec.jumps.place))], (-1, 6)
     )
     *places, size, sd, chance = rows[rows[:, -1] > 0.5].T
-    x, lower, upper = map(record.observations.axis.from_numbers, places)
+    shift = record.view.fold(places[0]) - places[0]
+    x, lower, upper = (record.observations.axis.from_numbers(own + shift) for own in places)
     return pd.DataFrame(
         {"x": x, "lower": lower, "upper": upper, "size": size, "size_sd": sd, "probability": chance}
     ).rename_axis("jump")

@@ -1,96 +1,97 @@
 """Questions about the whole curve, answered from its joint draws."""
 
+from collections.abc import Iterator
 from math import comb, factorial
 
 import numpy as np
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.likelihoods.links import IDENTITY
+from pm_multihyp.likelihoods.links import IDENTITY, Link
 from pm_multihyp.model.nodes import midpoints
-from pm_multihyp.results.grids import fine_grid
+from pm_multihyp.results.grids import Curve, fine_grid
+from pm_multihyp.results.monotone import Monotone
 from pm_multihyp.results.posterior import Posterior
-from pm_multihyp.results.predictive import Places, summarise
 
 DRAWS = 2000
 
 
-def mean_and_sd(posterior: Posterior, x: Floats, derivative: int) -> tuple[Floats, Floats]:
-    """Return those of a derivative on the link scale."""
-
-    def summary(some: Places) -> dict[str, Floats]:
-        mixture = posterior.mixture(some.x, derivative)
-        return {"mean": mixture.mean, "sd": mixture.sd}
-
-    mean, sd = summarise(posterior, Places.at(x), summary).values()
-    return mean, sd
+def through(link: Link, states: Floats) -> Floats:
+    """Return the states on the data's scale, which under a link are only the value and slope."""
+    if link is IDENTITY:
+        return states
+    return np.hstack([link.inverse(states[:, :1]), link.slope(states[:, :1]) * states[:, 1:2]])
 
 
-def simultaneous_factor(posterior: Posterior, derivative: int, prob: float) -> float:
-    """Return k such that the whole curve, over the data's range, stays within mean ± k sd."""
-    grid = fine_grid(posterior, *posterior.spec.spline.nodes[[0, -1]])
-    mean, sd = mean_and_sd(posterior, grid, derivative)
-    draws = posterior.draws(grid, DRAWS, np.random.default_rng(0))
-    worst = [np.max(np.abs(states[:, derivative] - mean) / sd) for states, _ in draws]
+def simultaneous_factor(
+    curve: Curve, grid: Floats, mean: Floats, sd: Floats, derivative: int, prob: float
+) -> float:
+    """Return k such that the curve stays within mean ± k sd all along the grid."""
+    sd = np.maximum(sd, np.finfo(float).tiny)
+    worst = [np.max(np.abs(states[:, derivative] - mean) / sd) for states in _draws(curve, grid)]
     return float(np.quantile(worst, prob))
 
 
-def integral_draws(posterior: Posterior, low: float, high: float) -> Floats:
-    """Draw the integral of the curve exactly.
+def integral_draws(curve: Curve, low: float, high: float) -> Floats:
+    """Draw the integral of the curve: exactly for a spline, or else by Simpson's rule."""
+    if isinstance(curve, Posterior) and curve.link is IDENTITY and not isinstance(curve, Monotone):
+        return _spline_integrals(curve, low, high)
+    grid = fine_grid(curve, low, high)
+    halved = np.append(np.column_stack([grid[:-1], midpoints(grid)[1:]]), grid[-1])
+    values = (curve.link.inverse(states[:, 0]) for states in _draws(curve, halved, 2 * DRAWS))
+    return np.array([np.diff(grid) @ (f[:-1:2] + 4 * f[1::2] + f[2::2]) / 6 for f in values])
 
-    Given the states at a cell's ends, its integral is normal: the mean is Hermite's rule, and the
-    variance is that of a bridge. Under a link, Simpson's rule on a fine grid is used instead.
+
+def _spline_integrals(posterior: Posterior, low: float, high: float) -> Floats:
+    """Given the states at a cell's ends, its integral is normal.
+
+    The mean is Hermite's rule, and the variance is that of a bridge.
     """
-    spec, rng = posterior.spec, np.random.default_rng(0)
-    if spec.link is not IDENTITY:
-        grid = fine_grid(posterior, low, high)
-        if_halved = np.append(np.column_stack([grid[:-1], midpoints(grid)[1:]]), grid[-1])
-        rates = (
-            posterior.link.inverse(s[:, 0]) for s, _ in posterior.draws(if_halved, 2 * DRAWS, rng)
-        )
-        return np.array([np.diff(grid) @ (r[:-1:2] + 4 * r[1::2] + r[2::2]) / 6 for r in rates])
-    p, nodes = spec.spline.order, spec.spline.nodes
-    grid = np.union1d(nodes[(low < nodes) & (nodes < high)], [low, high])
+    p, rng = posterior.order, np.random.default_rng(0)
+    grid = np.union1d(posterior.nodes_between(low, high), [low, high])
     width, k = np.diff(grid), np.arange(p)
     rule = [comb(p, j + 1) / (comb(2 * p, j + 1) * factorial(j + 1)) for j in range(p)]
     weights = rule * width[:, None] ** (k + 1)
     bridge = width ** (2 * p + 1) * factorial(p) ** 2 / (factorial(2 * p) * factorial(2 * p + 1))
     totals = []
     for states, point in posterior.draws(grid, 2 * DRAWS, rng):
-        variance = bridge @ np.exp(-posterior.log_alpha(grid[:-1], [posterior.held_at(point)])[0])
+        [log_alpha] = posterior.log_alpha(midpoints(grid)[1:], [posterior.held_at(point)])
         mean = np.sum(weights * (states[:-1] + (-1.0) ** k * states[1:]))
-        totals.append(mean + np.sqrt(variance) * rng.standard_normal())
+        totals.append(mean + np.sqrt(bridge @ np.exp(-log_alpha)) * rng.standard_normal())
     return np.array(totals)
 
 
-def peak_draws(posterior: Posterior, low: float, high: float, sign: float) -> Floats:
-    """Draw the position and height of the greatest value of sign × curve, one row a draw."""
-    grid, found = fine_grid(posterior, low, high), []
-    for states, _ in posterior.draws(grid, DRAWS, np.random.default_rng(0)):
-        top = np.argmax(sign * states[:, 0])
-        position = grid[top]
-        if posterior.spec.spline.continuous and states.shape[1] > 1:
+def peak_draws(
+    curve: Curve, low: float, high: float, sign: float, derivative: int, link: Link
+) -> Floats:
+    """Draw the position and height of the greatest value of sign × a derivative, one row a draw."""
+    grid, found = fine_grid(curve, low, high), []
+    for states in _draws(curve, grid):
+        values, *slopes = (through(link, states) if derivative else states)[:, derivative:].T
+        top = np.argmax(sign * values)
+        position, height = grid[top], values[top]
+        if curve.continuous and slopes:
             # Between grid points, the peak is where the slope passes through zero.
-            left = top - int(sign * states[top, 1] < 0)
-            if 0 <= left < len(grid) - 1 and states[left, 1] * states[left + 1, 1] < 0:
-                position = _zero_between(grid, states[:, 1], left)
-        height = (
-            states[top, 0] + (position - grid[top]) * states[top, min(1, states.shape[1] - 1)] / 2
-        )
-        found.append((position, height))
+            left = top - int(sign * slopes[0][top] < 0)
+            if 0 <= left < len(grid) - 1 and slopes[0][left] * slopes[0][left + 1] < 0:
+                position = _zero_between(grid, slopes[0], left)
+            height += (position - grid[top]) * slopes[0][top] / 2
+        found.append((position, height if derivative else link.inverse(height)))
     return np.array(found)
 
 
-def crossing_draws(
-    posterior: Posterior, low: float, high: float, level: float, direction: str
-) -> Floats:
+def crossing_draws(curve: Curve, low: float, high: float, level: float, direction: str) -> Floats:
     """Draw where the curve first passes the level; NaN where it never does."""
-    grid, found = fine_grid(posterior, low, high), []
-    for states, _ in posterior.draws(grid, DRAWS, np.random.default_rng(0)):
+    grid, found = fine_grid(curve, low, high), []
+    for states in _draws(curve, grid):
         excess = states[:, 0] - level
         change = np.diff((excess > 0).astype(int))
         passes = {"up": change > 0, "down": change < 0, "either": change != 0}[direction]
         found.append(_zero_between(grid, excess, np.argmax(passes)) if passes.any() else np.nan)
     return np.array(found)
+
+
+def _draws(curve: Curve, grid: Floats, count: int = DRAWS) -> Iterator[Floats]:
+    return (states for states, _ in curve.draws(grid, count, np.random.default_rng(0)))
 
 
 def _zero_between(grid: Floats, values: Floats, left: np.intp) -> float:

@@ -95,7 +95,7 @@ def _cycle(record: Record) -> str:
         return ""
     return (
         f"The noise has a regular cycle, with a period of about {_distance(record, cycle.period)}, "
-        "which the curve leaves out. If it is signal, try order=1 with independent noise."
+        "which the curve leaves out. If it is signal, give it a term: mh.terms.Season."
     )
 
 

@@ -1,10 +1,13 @@
 """Grids of x that are fine enough to stand for the whole curve."""
 
+from collections.abc import Iterator
+from typing import Protocol
+
 import numpy as np
 
-from pm_multihyp.arrays import Floats, Integers
+from pm_multihyp.arrays import Floats, Integers, Point
+from pm_multihyp.likelihoods.links import Link
 from pm_multihyp.model.nodes import position
-from pm_multihyp.results.posterior import Posterior
 
 _LEAST_POINTS = 1000
 # How far, in posterior sds, draws may typically stray from the chord between two grid points.
@@ -15,14 +18,37 @@ _MOST_HALVINGS = 5
 _COLUMNS = 1000
 
 
-def fine_grid(posterior: Posterior, low: float, high: float) -> Floats:
+class Curve(Protocol):
+    """A random curve that can be drawn at any x."""
+
+    @property
+    def order(self) -> int:
+        """The length of its states, which hold its value and derivatives."""
+
+    @property
+    def continuous(self) -> bool:
+        """Whether it exists between its nodes."""
+
+    @property
+    def link(self) -> Link:
+        """The link from it to the data's scale."""
+
+    def nodes_between(self, low: float, high: float) -> Floats:
+        """Return the x in this range between which it is smooth."""
+
+    def draws(
+        self, x: Floats, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Floats, Point]]:
+        """Yield joint draws of the states, (x, order), and the hyperparameters behind each."""
+
+
+def fine_grid(curve: Curve, low: float, high: float) -> Floats:
     """Return the nodes from ``low`` to ``high``, and x between them until the curve is straight.
 
     Under the grid prior there is no curve between the nodes.
     """
-    nodes = posterior.spec.spline.nodes
-    inside = nodes[(low <= nodes) & (nodes <= high)]
-    if not posterior.spec.spline.continuous:
+    inside = curve.nodes_between(low, high)
+    if not curve.continuous:
         return inside
     coarse = np.union1d(inside, [low, high])
     parts = max(1, _LEAST_POINTS // len(coarse))
@@ -31,7 +57,7 @@ def fine_grid(posterior: Posterior, low: float, high: float) -> Floats:
     left, right, rng = grid[:-1], grid[1:], np.random.default_rng(0)
     for _ in range(_MOST_HALVINGS):
         middle = (left + right) / 2
-        draws = posterior.draws(np.concatenate([left, middle, right]), _PROBES, rng)
+        draws = curve.draws(np.concatenate([left, middle, right]), _PROBES, rng)
         before, at, after = np.split(np.array([states[:, 0] for states, _ in draws]), 3, axis=1)
         bent = np.mean((at - (before + after) / 2) ** 2, axis=0) > _BEND**2 * at.var(axis=0)
         if not bent.any():

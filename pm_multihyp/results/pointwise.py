@@ -11,6 +11,7 @@ from pm_multihyp.data.intake import Observations
 from pm_multihyp.likelihoods.replicates import HeldOut, Replicates, replicate
 from pm_multihyp.model.odds import Estimates, of_outliers
 from pm_multihyp.model.readings import FamilyReadings
+from pm_multihyp.model.terms import Design
 from pm_multihyp.results.posterior import PluggedIn, Posterior
 from pm_multihyp.results.predictive import fresh_noise
 from pm_multihyp.results.query import Query
@@ -37,7 +38,7 @@ def replicates(
         family = spec.readings.family_at(point, size, data.sigma(point))
         held_out, errors = at_mode or data.estimates(point)
         found = replicate(family, y, signal, held_out, rng)
-        if not (is_plain or spec.terms):
+        if not is_plain:
             noise = fresh_noise(posterior, x, posterior.held_at(point), rng)
             found = found._replace(from_curve=family.draw(curve + noise, rng))
         if rate:
@@ -69,7 +70,7 @@ class _Each:
         return HeldOut._make(own[self._unsorted] for own in held_out), errors.take(self._unsorted)
 
     def draw(self, point: Point, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Return the curve, and all that the family's own noise is added to."""
+        """Return the curve with any terms, and all that the family's own noise is added to."""
         spec, (states, signal) = self.posterior.spec, self.posterior.draw(point, self._query, rng)
         if "latent" in point:
             signal = point["latent"]
@@ -81,7 +82,9 @@ class _Each:
 
     @cached_property
     def _query(self) -> Query:
-        return Query(self.posterior.spec, self.observations.x[self.observations.rows])
+        spec = self.posterior.spec
+        design = spec.terms and Design.of(spec.terms.columns[self._unsorted])
+        return Query(spec, self.observations.x[self.observations.rows], design=design)
 
     @cached_property
     def _unsorted(self) -> Integers:

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pm_multihyp.arrays import SMALL_STEP, Floats, Point
 from pm_multihyp.inference.estimate import Estimate, median_of, thinned_points
 from pm_multihyp.kernel import Chain
+from pm_multihyp.kernel.chain import NO_RATES
 from pm_multihyp.likelihoods.links import IDENTITY, Link, averaged
 from pm_multihyp.model.noise import InferredNoise
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.spec import Spec
+from pm_multihyp.model.terms import Design
 from pm_multihyp.results.mixture import Mixture
 from pm_multihyp.results.query import Query, cell_of
 
@@ -32,6 +34,20 @@ class Posterior:
 
     # Whether the variance can be split into that within draws and that between them.
     splits_variance: ClassVar[bool] = True
+
+    @property
+    def order(self) -> int:
+        """The spline's."""
+        return self.spec.spline.order
+
+    @property
+    def continuous(self) -> bool:
+        """Whether the curve exists between its nodes."""
+        return self.spec.spline.continuous
+
+    def nodes_between(self, low: float, high: float) -> Floats:
+        """Return the spline's nodes in this range."""
+        return self.spec.spline.nodes_between(low, high)
 
     def some(self, most: int | None = None) -> list[Point]:
         """Return every draw, or at most so many, evenly thinned."""
@@ -67,7 +83,7 @@ class Posterior:
 
     @cached_property
     def effective_parameters(self) -> float:
-        """γ, the trace of the matrix that takes the data to the fitted curve, averaged."""
+        """γ, the trace of the matrix that takes the data to the curve given any terms, averaged."""
 
         def count(chain: Chain) -> float:
             total = float(chain.moments().leverage.sum())
@@ -76,16 +92,21 @@ class Posterior:
                 total += float(chain.loading[:, 0] @ by_loading[:, 0])
             return total
 
-        return float(np.mean([count(self.spec.chain(point)) for point in self.components(200)]))
+        chains = map(self.spec.chain, self.components(200))
+        return float(np.mean([count(chain.without_columns()) for chain in chains]))
 
     def moments(self, point: Point, query: Query, derivative: int) -> Floats:
         """Return the mean and variance of a derivative at the query's x, given a point."""
         mean, variance = query.moments(self._chain(point, query), derivative)
-        return np.array([mean + self.spec.spline.centre * (derivative == 0), variance])
+        if query.design and self.spec.terms:
+            variance = variance + query.design.unseen_variance(self.spec.terms.prior_root(point))
+        return np.array([mean + self._known(point, query) * (derivative == 0), variance])
 
-    def mixture(self, x: Floats, derivative: int = 0, measured: bool = False) -> Mixture:
+    def mixture(
+        self, x: Floats, derivative: int = 0, measured: bool = False, design: Design | None = None
+    ) -> Mixture:
         """Return the posterior of the curve, or of a derivative, at each x. See also `Query`."""
-        query = Query(self.spec, x, measured)
+        query = Query(self.spec, x, measured, design)
         moments = [self.moments(point, query, derivative) for point in self.components()]
         means, variances = np.stack(moments, axis=1)
         widening = self._widening(query, derivative)
@@ -95,26 +116,38 @@ class Posterior:
 
     def mean_at(self, point: Point, query: Query) -> Floats:
         """Return the curve's mean at the query's x given a draw, less a part that all share."""
-        return self._mean_states(self.spec.chain(point), query)[:, 0]
+        return query.mean(query.extend(self.spec.chain(point)))[:, 0]
 
     def draw(self, point: Point, query: Query, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Given a point, draw the spline's states at the query's x, and each reading's signal."""
-        states, signal = (chain := self._chain(self.held_at(point), query)).sample(rng)
-        states = query.read(chain, states)
-        states[:, 0] += self.spec.spline.centre
+        """Given a point, draw the states at the query's x, and each reading's signal."""
+        chain, coefficients = self._chain(held := self.held_at(point), query), NO_RATES
+        if chain.columns.size:
+            coefficients = chain.coefficients().draw(chain.value, rng)
+        states, signal = (plain := chain.given(coefficients)).sample(rng)
+        states = query.read(chain, states, coefficients)
+        states[:, 0] += self._known(point, query)
+        if query.design and self.spec.terms:
+            states[:, 0] += query.design.draw_unseen(self.spec.terms.prior_root(held), rng)
+        if chain.columns.size:
+            signal += chain.value - plain.value
         return states, signal + self.spec.spline.centre
 
     def draws(
-        self, x: Floats, count: int, rng: np.random.Generator, measured: bool = False
+        self,
+        x: Floats,
+        count: int,
+        rng: np.random.Generator,
+        measured: bool = False,
+        design: Design | None = None,
     ) -> Iterator[tuple[Floats, Point]]:
         """Yield joint draws of the states, (x, order), and the point behind each."""
-        query = Query(self.spec, x, measured)
+        query = Query(self.spec, x, measured, design)
         for index in np.resize(rng.permutation(len(self.points)), count):
             yield self.draw(self.points[index], query, rng)[0], self.points[index]
 
     def log_alpha(self, x: Floats, points: list[Point] | None = None) -> Floats:
         """Return log α at each x, one row a point."""
-        spline = self.spec.spline
+        x = (spline := self.spec.spline).fold(x)
         site = cell_of(spline.nodes, x) + 1 if spline.continuous else Query(self.spec, x).place
         return np.array([self.spec.log_alpha(point)[site] for point in points or self.points])
 
@@ -140,21 +173,25 @@ class Posterior:
         self, at_nodes: Callable[[Point], Floats], x: Floats, points: list[Point] | None
     ) -> Floats:
         """Interpolate between the nodes, and hold the end values beyond them."""
-        nodes = self.spec.spline.nodes
+        x, nodes = self.spec.spline.fold(x), self.spec.spline.nodes
         return np.array([np.interp(x, nodes, at_nodes(point)) for point in points or self.points])
 
     def _chain(self, point: Point, query: Query) -> Chain:
         return query.extend(self.spec.chain(point))
 
-    def _mean_states(self, chain: Chain, query: Query) -> Floats:
-        return query.read(extended := query.extend(chain), extended.solve()[0])
+    def _known(self, point: Point, query: Query) -> Any:
+        """Return the part of each value that the chain leaves out."""
+        return self.spec.spline.centre * query.sees_curve
 
     def _widening(self, query: Query, derivative: int) -> Floats | float:
         return 0.0
 
 
 class SampledCurves(Posterior):
-    """NUTS for another family, whose draws also hold the signal at the data, as ``latent``."""
+    """NUTS for another family, whose draws also hold the signal at the data, as ``latent``.
+
+    With terms they hold the ``coefficients`` too.
+    """
 
     splits_variance = False
 
@@ -163,7 +200,11 @@ class SampledCurves(Posterior):
         spline, signal = self.spec.spline, self.spec.signal(point)
         log_sigma = np.log((RESOLUTION * spline.amplitude) ** 2 + signal.excess) / 2
         chain = signal.chain._replace(value=point["latent"] - spline.centre, log_sigma=log_sigma)
-        return query.extend(chain)
+        return query.extend(chain.given(point.get("coefficients", NO_RATES)))
+
+    def _known(self, point: Point, query: Query) -> Any:
+        beside = query.design.columns @ point["coefficients"] if query.design else 0.0
+        return super()._known(point, query) + beside
 
 
 @dataclass(frozen=True)
@@ -260,7 +301,7 @@ class Linearised(PluggedIn):
             self.spec.chain(held | {name: held[name] + step * own for name, own in way.items()})
             for step in (SMALL_STEP, -SMALL_STEP)
         )
-        return (self._mean_states(there, query) - self._mean_states(here, query)) / (2 * SMALL_STEP)
+        return (query.mean(query.extend(there)) - query.mean(query.extend(here))) / (2 * SMALL_STEP)
 
 
 def posterior_of(spec: Spec, estimate: Estimate) -> Posterior:

@@ -11,6 +11,7 @@ from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.likelihoods.families import Family, Gaussian
 from pm_multihyp.model.correlation import draw_drift
 from pm_multihyp.model.odds import LOG_CHANCES, SCALES
+from pm_multihyp.model.terms import Design
 from pm_multihyp.results.mixture import Mixture, Transformed
 from pm_multihyp.results.posterior import Posterior
 from pm_multihyp.results.query import cell_of
@@ -23,24 +24,32 @@ _CUBIC_TOLERANCE = 1e-3
 
 
 class Places(NamedTuple):
-    """Some x, with the known noise (or NaN) and the exposure or trials of new data at each."""
+    """Some x, with the known noise (or NaN) and the exposure or trials of new data at each.
+
+    Their ``design`` is what they see of the terms, unless the curve alone is meant.
+    """
 
     x: Floats
     sigma: Floats
     size: Floats
+    design: Design | None = None
 
     @classmethod
-    def at(cls, x: Floats, sigma: Any = None, size: Any = None) -> Places:
+    def at(
+        cls, x: Floats, sigma: Any = None, size: Any = None, design: Design | None = None
+    ) -> Places:
         """Fill in the model's noise and a size of one."""
         return cls(
             x,
             np.full(len(x), np.nan if sigma is None else sigma),
             np.full(len(x), 1.0 if size is None else size),
+            design,
         )
 
     def take(self, index: Any) -> Places:
         """Return some of the places."""
-        return Places._make(column[index] for column in self)
+        design = self.design and self.design.take(index)
+        return Places(self.x[index], self.sigma[index], self.size[index], design)
 
 
 def of_curve(posterior: Posterior, x: Floats) -> Mixture | Transformed:
@@ -53,11 +62,6 @@ def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Fami
 
     It has only their independent noise.
     """
-    if posterior.spec.terms:
-        raise ValueError(
-            "New observations would need the terms at their x, which a fit cannot supply. So it "
-            "has no pred_noise=True, cross-validation or next_inputs. Fit without terms for those."
-        )
     sigma = np.where(
         np.isnan(places.sigma), posterior.independent_sd(places.x, points), places.sigma
     )
@@ -68,15 +72,18 @@ def family_at(posterior: Posterior, places: Places, points: list[Point]) -> Fami
 
 
 def of_signal(
-    posterior: Posterior, x: Floats, given_neighbours: bool = False, curve: Mixture | None = None
+    posterior: Posterior,
+    places: Places,
+    given_neighbours: bool = False,
+    curve: Mixture | None = None,
 ) -> Mixture:
     """Return the distribution of the curve plus the noise that is correlated or on the link scale.
 
     That noise is fresh, unless the correlated part is to be taken ``given_neighbours``. ``curve``
     is the posterior's mixture at the x, if that is already at hand.
     """
-    signal = posterior.mixture(x, measured=given_neighbours) if curve is None else curve
-    points = posterior.components()
+    x, points = places.x, posterior.components()
+    signal = curve or posterior.mixture(x, measured=given_neighbours, design=places.design)
     if given_neighbours:
         fresh: Any = np.sqrt([[posterior.spec.noise.overdispersion(point)] for point in points])
     else:
@@ -92,7 +99,7 @@ def fresh_noise(
     if variance := noise.overdispersion(point):
         drawn = np.sqrt(variance) * rng.standard_normal(len(x))
     if correlated and noise.correlation:
-        nodes = posterior.spec.spline.nodes
+        x, nodes = posterior.spec.spline.fold(x), posterior.spec.spline.nodes
         sd = np.interp(x, nodes, np.broadcast_to(noise.correlated_sd(point), len(nodes)))
         drawn = drawn + sd * draw_drift(x, np.exp(noise.correlation.log_length(point)), rng)
     return drawn
@@ -120,7 +127,7 @@ def log_predictive_density(posterior: Posterior, places: Places, y: Floats) -> F
 
     They may be outliers, if the data had any.
     """
-    curve = of_signal(posterior, places.x, given_neighbours=True)
+    curve = of_signal(posterior, places, given_neighbours=True)
     family = family_at(posterior, places, posterior.components())
     usual, spec = _log_density(curve, family, y), posterior.spec
     if not (rate := np.count_nonzero(spec.outliers.variance) / len(spec.readings.rows)):
@@ -155,13 +162,24 @@ def _log_density(curve: Mixture, family: Family, y: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(density, np.finfo(float).tiny)))
 
 
+def mean_and_sd(posterior: Posterior, x: Floats, derivative: int) -> tuple[Floats, Floats]:
+    """Return those of a derivative on the link scale."""
+
+    def summary(some: Places) -> dict[str, Floats]:
+        mixture = posterior.mixture(some.x, derivative)
+        return {"mean": mixture.mean, "sd": mixture.sd}
+
+    mean, sd = summarise(posterior, Places.at(x), summary).values()
+    return mean, sd
+
+
 def summarise(posterior: Posterior, places: Places, summary: Callable[[Places], Point]) -> Point:
     """Apply a summary of the curve or of a new observation to any number of places.
 
     Averaging over draws at each of a great many x would undo the gain of pooling. So the summary
     is found at four x a cell and joined by a cubic, in those cells where a fifth x confirms it.
     """
-    nodes, x = posterior.spec.spline.nodes, places.x
+    nodes, x = posterior.spec.spline.nodes, posterior.spec.spline.fold(places.x)
     pooled = posterior.spec.readings.is_pooled and len(posterior.points) > 1
     if not (pooled and len(x) > 8 * len(nodes) and np.isnan(places.sigma).all()):
         return in_pieces(posterior, places, summary)

@@ -5,26 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from pm_multihyp.arrays import Floats
+from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.kernel import Chain
+from pm_multihyp.kernel.chain import NO_RATES
 from pm_multihyp.model.nodes import nearest
 from pm_multihyp.model.spec import Spec
+from pm_multihyp.model.terms import Design
 
 
 class Query:
     """A spline's nodes with new x among them.
 
     Each x asks about the curve or, where it is ``measured``, about what a reading there would see:
-    the curve and the drifts.
+    the curve and the drifts. Given a ``design``, each asks about the terms too.
 
     Attributes
     ----------
-    place
-        The node of each x.
+    x, place
+        Each x, and its node.
     """
 
-    def __init__(self, spec: Spec, x: Floats, measured: Any = False) -> None:
-        old = spec.spline.nodes
+    def __init__(
+        self, spec: Spec, x: Floats, measured: Any = False, design: Design | None = None
+    ) -> None:
+        old, x = spec.spline.nodes, spec.spline.fold(x)
         if not spec.spline.continuous:
             on_grid = old[nearest(old, x)]
             if np.any(np.abs(on_grid - x) > 1e-3 * (old[1] - old[0])):
@@ -33,10 +37,11 @@ class Query:
                     "grid=False to predict between or beyond its nodes."
                 )
             x = on_grid
-        nodes = np.union1d(old, x)
+        self._nodes = nodes = np.union1d(old, x)
         self.place = np.searchsorted(nodes, x)
         self.measured, self._order = np.broadcast_to(measured, len(x)), spec.spline.order
-        self._x, self._old = x, old
+        self.x, self.design, self._old = x, design, old
+        self._columns = spec.terms and spec.terms.columns
         self._moved = np.searchsorted(nodes, old)
         self._node = self._moved[spec.readings.node]
         self._cell = cell_of(old, nodes[:-1])
@@ -53,7 +58,7 @@ class Query:
         if len(loading):
             loading = np.zeros((len(self._width) + 1, loading.shape[1]))
             for own, old in zip(loading.T, chain.loading.T, strict=True):
-                own[self.place[self.measured]] = np.interp(self._x[self.measured], self._old, old)
+                own[self.place[self.measured]] = np.interp(self.x[self.measured], self._old, old)
             loading[self._moved] = chain.loading
         if len(chain.jump):
             chain = chain._replace(jump=chain.jump[self._cell] * self._share)
@@ -61,16 +66,77 @@ class Query:
             log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor, loading=loading
         )
 
-    def read(self, extended: Chain, states: Floats) -> Floats:
-        """Return the spline's states at each x, with the drifts added where it is measured."""
-        found = states[self.place, : self._order]
+    @property
+    def sees_curve(self) -> bool:
+        """Whether the curve is asked about, and not only the terms."""
+        return self.design is None or self.design.with_curve
+
+    def read(self, extended: Chain, states: Floats, coefficients: Floats = NO_RATES) -> Floats:
+        """Return the spline's states at each x, with whatever else is asked added to the value."""
+        found = states[self.place, : self._order] * self.sees_curve
         if extended.log_rate.size and self.measured.any():
             drifts = extended.loading[self.place] * states[self.place, self._order :]
             found[:, 0] += self.measured * drifts.sum(axis=1)
+        if self.design and len(coefficients):
+            found[:, 0] += self.design.columns @ coefficients
         return found
 
+    def mean(self, extended: Chain) -> Floats:
+        """Return the mean of the same."""
+        coefficients = (
+            extended.coefficients().mean(extended.value) if extended.columns.size else NO_RATES
+        )
+        return self.read(extended, extended.given(coefficients).solve()[0], coefficients)
+
     def moments(self, extended: Chain, derivative: int = 0) -> tuple[Floats, Floats]:
-        """Return the mean and variance of the same, or of a derivative."""
+        """Return the mean and variance of its value, or of a derivative."""
+        if not extended.columns.size:
+            return self._plain_moments(extended, derivative)
+        coefficients = extended.coefficients()
+        fitted, root = coefficients.mean(extended.value), coefficients.root
+        mean, variance = self._plain_moments(extended.given(fitted), derivative)
+        if self.sees_curve:
+            # Where the coefficients rise, the states fall to make up for it.
+            responses = extended.responses(root)[0]
+            moved = np.array([-self.read(extended, own)[:, derivative] for own in responses]).T
+        else:
+            moved = np.zeros((len(mean), len(root)))
+        if self.design:
+            mean, moved = mean + self.design.columns @ fitted, moved + self.design.columns @ root
+        return mean, variance + np.sum(moved**2, axis=1)
+
+    def with_readings(self) -> Query:
+        """Return the query that asks about each reading's signal too, after its own x."""
+        design = self.design
+        if self._columns is not None:
+            before = (
+                np.zeros((len(self.x), self._columns.shape[1]))
+                if design is None
+                else design.columns
+            )
+            design = Design.of(np.vstack([before, self._columns]), self.sees_curve)
+        return self._followed_by(self._node, True, design)
+
+    def with_curve(self) -> Query:
+        """Return the query that then asks about the curve alone, at its x and at the old nodes."""
+        place, design = np.append(self.place, self._moved), self.design
+        if design:
+            columns, unseen, stranger = (
+                np.pad(own, ((0, len(place)), (0, 0))) for own in design[:3]
+            )
+            design = Design(columns, unseen, stranger)
+        return self._followed_by(place, False, design)
+
+    def _followed_by(self, place: Integers, measured: bool, design: Design | None) -> Query:
+        longer = copy.copy(self)
+        longer.place, longer.design = np.append(self.place, place), design
+        longer.measured = np.append(self.measured, np.full(len(place), measured))
+        longer.x = np.append(self.x, self._nodes[place])
+        return longer
+
+    def _plain_moments(self, extended: Chain, derivative: int) -> tuple[Floats, Floats]:
+        if not self.sees_curve:
+            return np.zeros(len(self.x)), np.zeros(len(self.x))
         count, asked = len(extended.node), self.place[self.measured & bool(extended.log_rate.size)]
         if len(asked):
             # A gap with no noise of its own is predicted just as its signal is.
@@ -81,14 +147,6 @@ class Query:
             mean[self.measured] = found.held_out_mean[count:]
             variance[self.measured] = found.held_out_variance[count:]
         return mean, variance
-
-    def with_readings(self) -> Query:
-        """Return the query that asks about each reading's signal too, after its own x."""
-        longer = copy.copy(self)
-        longer.place = np.append(self.place, self._node)
-        longer.measured = np.append(self.measured, np.ones(len(self._node), bool))
-        longer._x = np.append(self._x, self._old[np.searchsorted(self._moved, self._node)])
-        return longer
 
 
 def cell_of(nodes: Floats, x: Floats) -> np.ndarray:

@@ -11,7 +11,9 @@ from pm_multihyp.inference.estimate import Estimate
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.model.options import Options
 from pm_multihyp.model.spec import Spec
+from pm_multihyp.results.monotone import Monotone
 from pm_multihyp.results.posterior import Posterior, posterior_of
+from pm_multihyp.results.questions import View
 
 
 class Doubt(NamedTuple):
@@ -41,6 +43,27 @@ class Record:
     def posterior(self) -> Posterior:
         """The curve's."""
         return posterior_of(self.spec, self.estimate)
+
+    @cached_property
+    def curve(self) -> Posterior:
+        """The same, or its projection if the curve is to be monotone. Answers come from this."""
+        free, direction = self.posterior, self.options.prior.monotone
+        if direction is None:
+            return free
+        return Monotone(free.spec, free.samples, free, direction == "increasing")
+
+    @cached_property
+    def view(self) -> View:
+        """That curve in the user's terms."""
+        data, spline = self.observations, self.spec.spline
+        low, high = spline.nodes[[0, -1]]
+        if spline.closed:
+            # Angles from 3° to 358° are shown from 0°, but those from -177° to 178° from -177°.
+            period, past = high - low, data.axis.origin % (high - low)
+            straddles = period - past < data.x.max() <= period
+            low = 0.0 if data.axis.unit or straddles else -past
+            high = low + period
+        return View(self.curve, data.axis, self.curve_label, (low, high), spline.closed)
 
     @property
     def curve_label(self) -> str:

@@ -141,6 +141,7 @@ def _window(chain: Chain) -> Chain:
     node = chain.node[kept]
     cells = slice(node[0], node[-1])
     return chain._replace(
+        closed=False,
         log_alpha=chain.log_alpha[cells],
         width=chain.width[cells],
         jump=chain.jump[cells],

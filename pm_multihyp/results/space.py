@@ -12,7 +12,7 @@ from pm_multihyp.checks import check_choice
 from pm_multihyp.data.axis import Axis
 from pm_multihyp.data.columns import as_pandas
 from pm_multihyp.data.intake import line_up, read_query
-from pm_multihyp.results.levels import Levels
+from pm_multihyp.data.levels import Levels
 
 
 @dataclass(frozen=True)

@@ -103,14 +103,16 @@ class SplineSurface:
     @property
     def space(self) -> Space:
         """The one input."""
-        ends = self.record.spec.spline.nodes[[0, -1], None]
+        ends = np.array(self.record.view.extent)[:, None]
         return Space([self.record.observations.axis], ends, named=False)
 
     @property
     def x(self) -> Floats:
         """The nodes that have data."""
         spec = self.record.spec
-        return spec.spline.nodes[np.unique(spec.readings.node), None]
+        return np.sort(self.record.view.fold(spec.spline.nodes[np.unique(spec.readings.node)]))[
+            :, None
+        ]
 
     @property
     def ignorance(self) -> float:
@@ -119,7 +121,7 @@ class SplineSurface:
 
     def landmarks(self, box: Box) -> Floats:
         """Return the nodes, with every cell divided, and gaps filled at the average spacing."""
-        edges = np.union1d(self.record.spec.spline.nodes.clip(*box.ends), box.ends)
+        edges = np.union1d(self.record.curve.nodes_between(*np.ravel(box.ends)), box.ends)
         widths = np.diff(edges)
         least = max(2, _LEAST_LANDMARKS // len(widths))
         parts = least + (2 * widths / widths.mean()).astype(int) * (widths > 2 * widths.mean())
@@ -132,14 +134,14 @@ class SplineSurface:
 
     def curve(self, points: Floats) -> Mixture:
         """Return one normal for each draw of the hyperparameters."""
-        return self.record.posterior.mixture(points[:, 0])
+        return self.record.curve.mixture(points[:, 0])
 
     def belief(self, curve: Mixture, points: Floats, outcome: Outcome) -> Belief:
         """Stand for what is not normal by evenly spaced quantiles: a rate, or Student-t noise."""
-        posterior, link = self.record.posterior, self.record.spec.link
+        posterior, link = self.record.curve, self.record.spec.link
         if outcome is Outcome.CURVE:
             return curve if link is IDENTITY else curve.atoms(posterior.link.inverse)
-        curve = predictive.of_signal(posterior, points[:, 0], curve=curve)
+        curve = predictive.of_signal(posterior, Places.at(points[:, 0]), curve=curve)
         family = predictive.family_at(posterior, Places.at(points[:, 0]), posterior.components())
         rows, levels = strata(len(curve.means))
         tails = np.resize(family.tail, len(curve.means))[rows, None]
@@ -155,9 +157,9 @@ class SplineSurface:
 
     def band(self, curve: Mixture, points: Floats, noisy: bool, prob: float) -> dict[str, Floats]:
         """Return what `predict` would."""
-        posterior = self.record.posterior
+        posterior = self.record.curve
         if noisy:
-            signal = predictive.of_signal(posterior, points[:, 0], curve=curve)
+            signal = predictive.of_signal(posterior, Places.at(points[:, 0]), curve=curve)
             return predictive.of_observation(posterior, Places.at(points[:, 0]), signal).band(prob)
         return curve.through(posterior.link).band(prob)
 

@@ -1,5 +1,7 @@
 """A fitted curve as a DataTree for ArviZ."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
@@ -8,6 +10,7 @@ from pm_multihyp.data.intake import Observations
 from pm_multihyp.inference.estimate import shape_of
 from pm_multihyp.model.options import DEFAULT_DRAWS
 from pm_multihyp.results.findings import derived
+from pm_multihyp.results.monotone import Monotone
 from pm_multihyp.results.pointwise import places_in, replicates
 from pm_multihyp.results.posterior import Linearised, PluggedIn, Posterior, SampledCurves
 from pm_multihyp.results.query import Query
@@ -29,7 +32,7 @@ def draw_curves(observations: Observations, posterior: Posterior, seed: int) -> 
     if (
         isinstance(posterior, SampledCurves)
         and spec.outliers.is_empty
-        and not spec.has_shared_noise
+        and not (spec.has_shared_noise or spec.terms)
     ):
         return posterior.samples["latent"][..., places_in(posterior.spec.readings.rows, rows)]
     query = Query(posterior.spec, observations.x[rows])
@@ -60,6 +63,9 @@ def build_trace(record: Record) -> xr.DataTree:
 
     each = coords | {"draw": coords["draw"][::stride], "point": rows}
     pointwise = replicates(observations, posterior, curves, stride, record.seed)
+    if isinstance(record.curve, Monotone):
+        projected = replace(record.curve, samples=posterior.samples)
+        hyperparameters["curve"].data = draw_curves(observations, projected, record.seed)
     from_curve, from_glimpse, log_likelihoods = (
         xr.Dataset({"y": (list(each), np.reshape(values, (chains, -1, len(rows))))}, each)
         for values in zip(*pointwise, strict=True)
@@ -81,6 +87,7 @@ def _hyperparameters(posterior: Posterior) -> xr.Dataset:
     spec = posterior.spec
     dims = {f"{own.prefix}{name}": [own.dim] for own in spec.fields for name in ("u", "local")}
     dims |= {key: [own.name] for own in (spec.jumps, spec.outliers) for key in own.keys}
+    dims["coefficients"] = ["coefficient"]
     samples = {name: own for name, own in posterior.samples.items() if name != "latent"}
     samples |= derived(posterior)
     return xr.Dataset(

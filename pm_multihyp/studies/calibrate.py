@@ -190,7 +190,7 @@ def calibrate(
 
 def _assess(x: Any, replicate: Replicate, prob: float, options: dict[str, Any]) -> xr.Dataset:
     result = fit_quietly(x, replicate.y, **options)
-    posterior = result._record.posterior
+    posterior = result._record.curve
     mixture, link = posterior.mixture(result._record.observations.x), posterior.link
     pointwise = score(mixture.through(link).band(prob), replicate.truth, prob)
     pointwise["rank"] = mixture.cdf(link.apply(replicate.truth))

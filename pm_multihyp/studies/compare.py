@@ -43,12 +43,13 @@ class Comparison(Summary):
     def plot(self) -> Figure:
         """Plot the bands, their widths and ratio, and any share from the hyperparameters."""
         observations = self._fits[self._reference]._record.observations
-        rows = np.argsort(observations.x)
+        places = self._fits[self._reference]._view.fold(observations.x)
+        rows = np.argsort(places)
         curves = [
             t[name].to_numpy()[rows] for t in self.along_x.values() for name in ("mean", "width")
         ]
-        rows = rows[outline(observations.x[rows], *curves)]
-        x = drawing.plottable(observations.axis, observations.x[rows])
+        rows = rows[outline(places[rows], *curves)]
+        x = drawing.plottable(observations.axis, places[rows])
         colours = drawing.colours_for({label: fit.method for label, fit in self._fits.items()})
         titles = {
             "width": "band width",
@@ -144,7 +145,7 @@ def compare(
 
 
 def _along_x(fit: Fit, prob: float) -> pd.DataFrame:
-    posterior, data = fit._record.posterior, fit._record.observations
+    posterior, data = fit._record.curve, fit._record.observations
 
     def summary(some: Places) -> dict[str, Floats]:
         belief = predictive.of_curve(posterior, some.x)
@@ -188,6 +189,9 @@ def _hold_out(fit: Fit, rows: Integers, seed: int) -> Floats:
     data = fit._record.observations
     refit = fit_observations(data.without(rows), fit._record.options, seed, progressbar=False)
     places = Places.at(data.x, data.sigma, data.size).take(rows)
+    if terms := refit._record.spec.terms:
+        covariates = {name: own.iloc[rows] for name, own in data.covariates.items()}
+        places = places._replace(design=terms.design(places.x, covariates))
     return predictive.log_predictive_density(refit._record.posterior, places, data.y[rows])
 
 
@@ -205,6 +209,10 @@ def _notes(fits: Mapping[str, Fit]) -> list[str]:
         "correlation": lambda spec: "correlated" if spec.noise.correlation else "independent",
         "jumps": lambda spec: np.count_nonzero(spec.jumps.variance),
         "outliers": lambda spec: np.count_nonzero(spec.outliers.variance),
+        "terms": lambda spec: (
+            tuple(own.term.name for own in spec.terms.parts) if spec.terms else ()
+        ),
+        "closure": lambda spec: "closed" if spec.spline.closed else "open",
         "basis": lambda spec: _describe_basis(spec.spline.stiffness.psi),
         "hyperprior": lambda spec: spec.spline.stiffness.hyperprior,
         "boundary": lambda spec: spec.spline.boundary,

@@ -1,7 +1,7 @@
 """Many curves in one call."""
 
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import xarray as xr
 
 from pm_multihyp.checks import ConvergenceWarning
 from pm_multihyp.data.columns import as_pandas, as_series, look_up, refuse_first
-from pm_multihyp.data.intake import line_up
+from pm_multihyp.data.intake import beside_x, line_up
 from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_quietly
 from pm_multihyp.model.options import Options
@@ -26,6 +26,7 @@ class Fits(Mapping[Hashable, Fit]):
     """The fits of `fit_many`, by key. ``errors`` holds the message for each curve that failed."""
 
     def __init__(self, outcomes: dict[Hashable, Fit | str]) -> None:
+        self._outcomes = outcomes
         self._fits = {key: found for key, found in outcomes.items() if isinstance(found, Fit)}
         self.errors = {key: found for key, found in outcomes.items() if isinstance(found, str)}
 
@@ -46,6 +47,44 @@ class Fits(Mapping[Hashable, Fit]):
         stacked.insert(0, "curve", keys.reset_index(drop=True))
         return stacked
 
+    def integral(self, between: Any = None, **options: Any) -> pd.DataFrame:
+        """Return every curve's `Fit.integral` in one table. See `peak` for its "note"."""
+        return self._gather(lambda one: one.integral(between, **options).to_dict())
+
+    def peak(self, between: Any = None, **options: Any) -> pd.DataFrame:
+        """Return every curve's `Fit.peak` in one table: x and height, each with lower and upper.
+
+        A curve that failed, or cannot answer, has no numbers, and its "note" says why.
+        """
+        return self._gather(lambda one: _flat(one.peak(between, **options)))
+
+    def crossing(self, level: float, between: Any = None, **options: Any) -> pd.DataFrame:
+        """Return every curve's `Fit.crossing` in one table. See `peak` for its "note"."""
+
+        def answer(one: Fit) -> dict[str, Any]:
+            table = one.crossing(level, between, **options)
+            chance = table.pop("probability").iloc[0]
+            note = "" if chance else f"It never passes {level}."
+            return _flat(table) | {"probability": chance, "note": note}
+
+        return self._gather(answer)
+
+    def _gather(self, answer: Callable[[Fit], dict[Any, Any]]) -> pd.DataFrame:
+        """Refuse a question that no curve can answer."""
+        rows, refusals = [], []
+        for key, outcome in self._outcomes.items():
+            try:
+                found = {"note": outcome} if isinstance(outcome, str) else answer(outcome)
+            except ValueError as error:
+                refusals.append(error)
+                found = {"note": str(error)}
+            rows.append({"curve": key, **found})
+        if len(refusals) == len(self):
+            raise refusals[0]
+        table = pd.DataFrame(rows)
+        notes = table.pop("note").fillna("") if "note" in table else ""
+        return table.assign(note=notes)
+
     def summary(self) -> Summary:
         """Return one row a curve, and the errors."""
         rows = [
@@ -61,6 +100,12 @@ class Fits(Mapping[Hashable, Fit]):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _flat(table: pd.DataFrame) -> dict[str, Any]:
+    """Return a table of medians and bounds as one row."""
+    ends = {"median": "", "lower": "_lower", "upper": "_upper"}
+    return {f"{name}{end}": table[name][row] for name in table for row, end in ends.items()}
 
 
 def fit_many(
@@ -91,7 +136,7 @@ def fit_many(
         joblib's number of workers; -1 uses every core. ``joblib.parallel_config`` chooses the
         backend, such as Dask.
     random_seed, progressbar, **options
-        As for `fit`.
+        As for `fit`. Any ``terms`` are fitted afresh to each curve.
 
     Returns
     -------
@@ -105,10 +150,15 @@ def fit_many(
     >>> list(fits)
     [0, 1, 2]
     """
-    Options.of(**options)
+    names = Options.of(**options).covariates
     x, y, data = map(as_pandas, (x, y, data))
     extras = {"sigma": sigma, "exposure": exposure, "trials": trials}
-    curves = _split_wide(x, y, extras, data) if by is None else _split_long(x, y, extras, data, by)
+    if by is None:
+        covariates = {name: look_up("column", name, data) for name in names}
+        curves = _split_wide(x, y, extras, data)
+        curves = {key: curve | {"data": covariates or None} for key, curve in curves.items()}
+    else:
+        curves = _split_long(x, y, extras, data, by, names)
     seeds = separate_seeds(random_seed, len(curves))
     tasks = [(curve, seed, options) for curve, seed in zip(curves.values(), seeds, strict=True)]
     fits = Fits(dict(zip(curves, run_all(_try, tasks, n_jobs, progressbar), strict=True)))
@@ -129,7 +179,9 @@ def _try(curve: Curve, seed: int, options: dict[str, Any]) -> Fit | str:
         return str(error) or repr(error)
 
 
-def _split_long(x: Any, y: Any, extras: Curve, data: Any, by: Any) -> dict[Hashable, Curve]:
+def _split_long(
+    x: Any, y: Any, extras: Curve, data: Any, by: Any, covariates: list[Any]
+) -> dict[Hashable, Curve]:
     names = by if isinstance(by, list) and data is not None else [by]
     keys = {"by" + "'" * turn: name for turn, name in enumerate(names)}
     per_point = {name: own for name, own in extras.items() if isinstance(own, str) or np.ndim(own)}
@@ -138,12 +190,17 @@ def _split_long(x: Any, y: Any, extras: Curve, data: Any, by: Any) -> dict[Hasha
         refuse_first(columns[key], columns[key].isna(), "so its curve is unknown. Fill or drop it")
     groups = pd.DataFrame({key: columns[key].array for key in keys})
     indices = groups.groupby(list(keys) if len(keys) > 1 else "by", sort=False).indices
+    beside = beside_x(x, covariates, data)
+
+    def curve(rows: Any) -> Curve:
+        def taken(column: pd.Series) -> pd.Series:
+            return column.iloc[rows].set_axis(columns["y"].index[rows])
+
+        own = {name: taken(columns[name]) for name in ("x", "y", *per_point)}
+        return extras | own | {"data": {name: taken(beside[str(name)]) for name in covariates}}
+
     return {
-        key.item() if isinstance(key, np.generic) else key: extras
-        | {
-            name: columns[name].iloc[rows].set_axis(columns["y"].index[rows])
-            for name in ("x", "y", *per_point)
-        }
+        key.item() if isinstance(key, np.generic) else key: curve(rows)
         for key, rows in indices.items()
     }
 

@@ -21,7 +21,7 @@ from pm_multihyp.model.planning import Plan
 from pm_multihyp.results.posterior import PluggedIn
 
 _LARGEST_COUNT = 1e5
-_MODEL_OPTIONS = "family", "order", "noise", "prior"
+_MODEL_OPTIONS = "family", "order", "noise", "prior", "terms"
 # The sd of an outlier: in sds of the noise, or for counts on the link scale.
 _OUTLIER_SDS, _OUTLIER_ON_LINK = 20.0, 2.5
 
@@ -108,6 +108,8 @@ def from_prior(
     drawn again, which depends on the data alone and so leaves calibration exact.
     """
     asked = Options.of(**{name: own for name, own in options.items() if name in _MODEL_OPTIONS})
+    if asked.terms or asked.prior.monotone:
+        raise ValueError("truth=None cannot simulate terms or a monotone curve. Give a truth.")
     prior, noise = asked.prior, asked.noise_wanted(blank.sigma is not None)
     plan = Plan(blank, prior, family)
     spec = plan.spec()

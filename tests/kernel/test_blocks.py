@@ -24,8 +24,14 @@ def extended(problem, drifts, columns, log_rate):
         log_rate=log_rate + np.arange(drifts, dtype=float),
         loading=rng.normal(0, 0.3, (len(chain.width) + 1, drifts)),
         columns=rng.normal(size=(len(chain.node), columns)),
+        prior_root=rng.normal(size=(columns, columns)) / np.sqrt(columns),
         jump=np.array([0, 0, 4, 0, 0, 0, 1e-3])[np.arange(len(chain.width)) % 7] * chain.continuous,
     )
+
+
+def reference(problem, chain):
+    columns = chain.columns @ chain.prior_root
+    return problem.reference(chain.log_rate, chain.loading, columns, chain.jump)
 
 
 @CASES
@@ -34,15 +40,16 @@ def extended(problem, drifts, columns, log_rate):
 def test_matches_reference(order, continuous, design, drifts, columns, stiffness, log_rate):
     problem = make_problem(order, order, continuous, "wide", design, stiffness)
     chain = extended(problem, drifts, columns, log_rate)
-    expected = problem.reference(chain.log_rate, chain.loading, chain.columns, chain.jump)
+    expected = reference(problem, chain)
     by, moments = chain.evidence(), chain.moments()
 
     assert by.log_evidence == pytest.approx(expected.log_evidence, rel=1e-8, abs=1e-8)
     by_log_alpha = np.bincount(problem.layout.source[order:], by.log_alpha, len(problem.log_alpha))
     assert_allclose(by_log_alpha, expected.by_log_alpha, rtol=1e-6, atol=1e-6)
-    for name in ("value", "log_sigma", "log_rate", "loading", "columns"):
+    for name in ("value", "log_sigma", "log_rate", "loading"):
         wanted = getattr(expected, f"by_{name}")
         assert_allclose(getattr(by, name).ravel(), wanted.ravel(), rtol=1e-6, atol=1e-6)
+    assert_allclose(by.prior_root, chain.columns.T @ expected.by_columns, rtol=1e-6, atol=1e-6)
 
     variance = np.diag(expected.covariance)
     assert_allclose(moments.variance[:, 0], variance, rtol=1e-8)
@@ -61,7 +68,7 @@ def test_draws_have_the_posterior_of_the_curve_and_the_signal(
 ):
     problem, rng = make_problem(0, order, continuous, "wide", design, 1.0), np.random.default_rng(0)
     chain = extended(problem, drifts, columns, 0.0)
-    expected = problem.reference(chain.log_rate, chain.loading, chain.columns, chain.jump)
+    expected = reference(problem, chain)
     states, signals = map(np.array, zip(*(chain.sample(rng) for _ in range(4000)), strict=True))
     sd, noise = np.sqrt(np.diag(expected.covariance)), np.exp(2 * chain.log_sigma)
     standard = (states[..., 0] - expected.mean) / sd
