@@ -9,7 +9,7 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 from pm_multihyp.arrays import Floats
-from pm_multihyp.distributions.signals import MarginalSignalRV, is_one_sweep
+from pm_multihyp.distributions.signals import MarginalSignalRV, chain_of, is_one_sweep
 from pm_multihyp.distributions.variables import MarginalSplineRV
 from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.kernel import Chain
@@ -96,7 +96,7 @@ def _is_marginal(variable: Any) -> bool:
     """Whether it is a spline's, perhaps with drifts and jumps. Terms and closed curves have no place."""
     op, arrays = variable.owner.op, variable.owner.inputs[2:]
     return isinstance(op, MarginalSplineRV) or (
-        isinstance(op, MarginalSignalRV) and is_one_sweep(Chain.of(arrays, True))
+        isinstance(op, MarginalSignalRV) and is_one_sweep(chain_of(arrays))
     )
 
 

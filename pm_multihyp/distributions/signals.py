@@ -96,17 +96,26 @@ class MarginalSignal(pm.Continuous):
     rv_op = MarginalSignalRV.rv_op
 
 
+def chain_of(arrays: Sequence[Any]) -> Chain:
+    """Return the chain of `MarginalSignal`'s parameters, of which the last is a constant."""
+    return Chain.of([*arrays[:-1], bool(arrays[-1].data)], True)
+
+
 def is_one_sweep(chain: Chain) -> bool:
-    """Whether a chain of `MarginalSignal`'s inputs has no columns and is open."""
-    return is_empty(chain.columns) and not pt.get_underlying_scalar_constant_value(chain.closed)
+    """Whether a chain of variables has no columns and is open."""
+    return is_empty(chain.columns) and not chain.closed
+
+
+def log_evidence(chain: Chain) -> Any:
+    """Return that of a continuous chain of variables."""
+    if is_one_sweep(chain):
+        return SplineEvidence.apply(*chain.arrays, continuous=True)[0]
+    return SignalEvidence()(*chain.arrays, *chain.further)[0]
 
 
 @_logprob.register(MarginalSignalRV)
 def _logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: Any) -> TensorVariable:
-    chain = Chain.of(arrays, True)._replace(value=values[0] - arrays[_VALUE])
-    if is_one_sweep(chain):
-        return SplineEvidence.apply(*chain.arrays, continuous=True)[0]
-    return SignalEvidence()(*chain.arrays, *arrays[len(chain.arrays) :])[0]
+    return log_evidence(chain_of(arrays)._replace(value=values[0] - arrays[_VALUE]))
 
 
 @_support_point.register(MarginalSignalRV)

@@ -86,6 +86,7 @@ def _spline(design: dict[str, Any]) -> dict[str, Any]:
     same = "order", "nodes", "continuous", "boundary", "centre", "amplitude", "spacing"
     return {key: design[key] for key in same} | {
         "stiffness": {"prefix": "", "psi": design["psi"], "hyperprior": design["hyperprior"]},
+        "leap": 3.0,
         "closed": False,
         "ends": {"scale": design["end_scale"], "span": design["end_span"]},
     }

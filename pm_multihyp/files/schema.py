@@ -83,6 +83,7 @@ _SPLINE = record(
     amplitude="amplitude",
     ends=("ends", record(Ends, scale="scale", span="span")),
     spacing="spacing",
+    leap="leap",
     closed="closed",
 )
 

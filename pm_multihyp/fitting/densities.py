@@ -30,6 +30,8 @@ class SpecDensity(Density):
 
     # Whether a curve that cannot be integrated out exactly is integrated by Laplace's method.
     approximate = False
+    # Whether it is run so often as to repay compiling, even if its likelihood stays in Python.
+    is_sampled = False
 
     def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any] | None = None) -> None:
         self.spec = spec
@@ -37,6 +39,9 @@ class SpecDensity(Density):
             # An empty scatter adds nothing, and lets pooled data share the program.
             empty = Scatter(np.zeros(0), np.zeros(0), 0.0)
             spec = replace(spec, readings=replace(spec.readings, scatter=empty))
+
+        in_python = self.approximate or spec.terms or spec.spline.closed
+        native = self.is_sampled or not in_python
 
         def build() -> Program:
             model = spec.model(approximate=self.approximate, shared=True)
@@ -48,8 +53,7 @@ class SpecDensity(Density):
             sampled = [name for name in ("latent", "coefficients") if name in model.named_vars]
             return Program(
                 model,
-                # What is integrated out by more than one sweep runs in Python anyway.
-                native=bool(sampled) or not (self.approximate or spec.terms or spec.spline.closed),
+                native=native,
                 reported=names + sampled,
                 standard=("local", "noise_local", *_CURVE_VARIABLES),
                 adaptable=not sampled,
@@ -59,7 +63,7 @@ class SpecDensity(Density):
         data = {**(hints or {}), **leaves, **spec.lengths}
         # Only the graph that closes a sampled curve differs from one order to another.
         order = spec.spline.order * (spec.spline.closed and isinstance(self, ShiftedDensity))
-        program = shared_program((structure, self.approximate, order), build, data, point)
+        program = shared_program((structure, self.approximate, native, order), build, data, point)
         super().__init__(program, data, point)
 
     def with_spec(self, spec: Spec, point: Point) -> Self:
@@ -69,6 +73,16 @@ class SpecDensity(Density):
     def refined(self, point: Point) -> Self:
         """Return the density whose spec best describes the curve's posterior, given the mode."""
         return self
+
+    def for_sampling(self, point: Point) -> Density:
+        """Return the same density, compiled."""
+        return CompiledDensity(self.spec, point, self.data).starting_at(self.start)
+
+
+class CompiledDensity(SpecDensity):
+    """The same, for a sampler."""
+
+    is_sampled = True
 
 
 class LaplaceDensity(SpecDensity):
@@ -106,7 +120,7 @@ class LaplaceDensity(SpecDensity):
         return self.with_spec(self.spec.with_stand_ins(point, choose), point)
 
 
-class ShiftedDensity(SpecDensity):
+class ShiftedDensity(CompiledDensity):
     """The exact density for another family, in which shifts of the stand-ins make the curve."""
 
     def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any]) -> None:

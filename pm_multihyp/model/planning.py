@@ -75,8 +75,12 @@ class Plan:
         readings = self._readings(data, placing.nearest(spline.nodes, data.x))
         cells = np.searchsorted(spline.nodes, self._breaks) - 1
         variances = np.full(len(cells), (_BREAK_SD * spline.amplitude) ** 2)
+        if self._counts:
+            spline = spline.restrained(x)
+        elif not (self.prior.basis or self.prior.grid):
+            spline = spline.steadied(x)
         return Spec(
-            spline.restrained(x) if self._counts else spline,
+            spline,
             self._noise(np.log(data.fixed_sigma)),
             readings,
             self._terms,

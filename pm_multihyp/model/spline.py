@@ -16,6 +16,8 @@ from pm_multihyp.model.seam import folded
 
 # How many amplitudes a restrained curve may stray from its course from one point to the next.
 _LEAP = 3.0
+# Data are sparse where their spacing is over this share of their range.
+_SPARSE = 1 / 8
 
 
 class Ends(NamedTuple):
@@ -35,8 +37,9 @@ class Spline:
         How log α varies. See `Layout` for where a node's α acts.
     closed
         Whether the last node is the first again, one period on.
-    spacing
-        If given, the data's usual spacing about each node, which sets a least α.
+    spacing, leap
+        If a spacing is given for each node, α is never so small that the curve would stray from its
+        course by more than ``leap`` amplitudes over that distance.
     layout, offset, level_sd, least_log_alpha
         What the other fields imply: the kernel's cells and boundary; the log α at u = 0, for a
         curve that changes by its amplitude over about a tenth of x; a prior sd for u's level that
@@ -52,6 +55,7 @@ class Spline:
     amplitude: float
     ends: OutsideGraph[Ends] = Ends()
     spacing: OutsideGraph[Floats | None] = None
+    leap: OutsideGraph[Floats | float] = _LEAP
     closed: OutsideGraph[bool] = False
 
     layout: Layout = field(init=False)
@@ -64,7 +68,7 @@ class Spline:
         span = np.ptp(self.nodes) if self.continuous else len(self.nodes) - 1
         least = None
         if self.spacing is not None:
-            least = power * np.log(self.spacing) - log_size - 2 * np.log(_LEAP)
+            least = power * np.log(self.spacing) - log_size - 2 * np.log(self.leap)
         vars(self).update(
             layout=self._lay_out(),
             offset=float(power * np.log(span) - log_size - 4 * self.order),
@@ -116,6 +120,20 @@ class Spline:
         if self.continuous:
             spacing = np.minimum(local_spacing(self.nodes, x), np.diff(np.unique(x)).mean())
         return replace(self, ends=Ends(5.0, 0.1), spacing=spacing)
+
+    def steadied(self, x: Floats) -> Spline:
+        """Return the spline with a limit on how far it swings between sparse x, such as doses.
+
+        No datum says that α is not tiny there. The limit grows as the spacing shrinks, and a lone
+        gap among closer x has none, since the curve beside it may really be steep.
+        """
+        gaps = np.diff(distinct := np.unique(x))
+        beside = np.pad(gaps, 1)
+        spacing = np.minimum(gaps, 2 * np.maximum(beside[:-2], beside[2:]))
+        if spacing.max() <= _SPARSE * np.ptp(x):
+            return self
+        spacing = spacing[(np.searchsorted(distinct, self.sites) - 1).clip(0, len(gaps) - 1)]
+        return replace(self, spacing=spacing, leap=_LEAP * np.ptp(x) / (2 * spacing))
 
     def _lay_out(self) -> Layout:
         ends = self.order, self.boundary, self.ends.scale * self.amplitude

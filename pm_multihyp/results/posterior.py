@@ -97,7 +97,7 @@ class Posterior:
 
     def moments(self, point: Point, query: Query, derivative: int) -> Floats:
         """Return the mean and variance of a derivative at the query's x, given a point."""
-        mean, variance = query.moments(self._chain(point, query), derivative)
+        mean, variance = query.moments(query.extend(self._chain(point)), derivative)
         if query.design and self.spec.terms:
             variance = variance + query.design.unseen_variance(self.spec.terms.prior_root(point))
         return np.array([mean + self._known(point, query) * (derivative == 0), variance])
@@ -120,7 +120,7 @@ class Posterior:
 
     def draw(self, point: Point, query: Query, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Given a point, draw the states at the query's x, and each reading's signal."""
-        chain, coefficients = self._chain(held := self.held_at(point), query), NO_RATES
+        chain, coefficients = query.extend(self._chain(held := self.held_at(point)), rng), NO_RATES
         if chain.columns.size:
             coefficients = chain.coefficients().draw(chain.value, rng)
         states, signal = (plain := chain.given(coefficients)).sample(rng)
@@ -176,8 +176,8 @@ class Posterior:
         x, nodes = self.spec.spline.fold(x), self.spec.spline.nodes
         return np.array([np.interp(x, nodes, at_nodes(point)) for point in points or self.points])
 
-    def _chain(self, point: Point, query: Query) -> Chain:
-        return query.extend(self.spec.chain(point))
+    def _chain(self, point: Point) -> Chain:
+        return self.spec.chain(point)
 
     def _known(self, point: Point, query: Query) -> Any:
         """Return the part of each value that the chain leaves out."""
@@ -195,12 +195,12 @@ class SampledCurves(Posterior):
 
     splits_variance = False
 
-    def _chain(self, point: Point, query: Query) -> Chain:
+    def _chain(self, point: Point) -> Chain:
         """Let the sampled curve take the data's place, all but exactly."""
         spline, signal = self.spec.spline, self.spec.signal(point)
         log_sigma = np.log((RESOLUTION * spline.amplitude) ** 2 + signal.excess) / 2
         chain = signal.chain._replace(value=point["latent"] - spline.centre, log_sigma=log_sigma)
-        return query.extend(chain.given(point.get("coefficients", NO_RATES)))
+        return chain.given(point.get("coefficients", NO_RATES))
 
     def _known(self, point: Point, query: Query) -> Any:
         beside = query.design.columns @ point["coefficients"] if query.design else 0.0
@@ -287,8 +287,8 @@ class Linearised(PluggedIn):
             count[mode] += 1
         return np.asarray((total / np.maximum(count, 1))[0 if self.rival_mode is None else modes])
 
-    def _chain(self, point: Point, query: Query) -> Chain:
-        return super()._chain(point, query).scaled(self.inflation)
+    def _chain(self, point: Point) -> Chain:
+        return super()._chain(point).scaled(self.inflation)
 
     def _mode_of(self, point: Point) -> Point:
         return self.rival_mode if self.rival_mode and point["rival"] else self.mode

@@ -7,7 +7,7 @@ import numpy as np
 
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.kernel import Chain
-from pm_multihyp.kernel.chain import NO_RATES
+from pm_multihyp.kernel.chain import NO_RATES, Moments
 from pm_multihyp.model.nodes import nearest
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.terms import Design
@@ -48,11 +48,14 @@ class Query:
         self._width = np.diff(nodes) if spec.spline.continuous else spec.spline.layout.width
         inside = (old[0] <= nodes[:-1]) & (nodes[1:] <= old[-1])
         self._share = inside * np.diff(nodes) / np.diff(old)[self._cell]
+        # How far each node is along its old cell.
+        self._along = np.interp(nodes, old, np.arange(len(old))) % 1
 
-    def extend(self, chain: Chain) -> Chain:
+    def extend(self, chain: Chain, rng: np.random.Generator | None = None) -> Chain:
         """Add the new nodes to one of the spec's chains. Split cells keep their α.
 
-        A jump may lie anywhere in its cell, so the parts share its variance by their widths.
+        A jump may lie anywhere in its cell. Its place is drawn by the ``rng``, or else the parts share
+        its variance by their widths, which gives the right means.
         """
         log_alpha, anchor, loading = chain.log_alpha[self._cell], int(self._moved[0]), chain.loading
         if len(loading):
@@ -61,7 +64,11 @@ class Query:
                 own[self.place[self.measured]] = np.interp(self.x[self.measured], self._old, old)
             loading[self._moved] = chain.loading
         if len(chain.jump):
-            chain = chain._replace(jump=chain.jump[self._cell] * self._share)
+            share = self._share
+            if rng is not None:
+                at = rng.random(len(chain.jump))[self._cell]
+                share = (share > 0) & (self._along[:-1] <= at) & (at < self._along[:-1] + share)
+            chain = chain._replace(jump=chain.jump[self._cell] * share)
         return chain._replace(
             log_alpha=log_alpha, width=self._width, node=self._node, anchor=anchor, loading=loading
         )
@@ -146,7 +153,22 @@ class Query:
         if len(asked):
             mean[self.measured] = found.held_out_mean[count:]
             variance[self.measured] = found.held_out_variance[count:]
+        if len(extended.jump) and not derivative:
+            variance = variance - self._overstated(extended.jump, found)
         return mean, variance
+
+    def _overstated(self, jump: Floats, found: Moments) -> Floats:
+        """Return what sharing adds to the variance at each x, beyond what the jump's place does.
+
+        Shared, a jump wanders across its cell by its prior variance. In truth it has one size.
+        """
+        cell = cell_of(self._old, self.x)
+        prior = np.bincount(self._cell, jump, len(self._old) - 1)[cell]
+        left, right = self._moved[cell], self._moved[cell + 1]
+        square = (found.mean[right, 0] - found.mean[left, 0]) ** 2
+        square += found.variance[right, 0] + found.variance[left, 0]
+        along = self._along[self.place]
+        return np.asarray(np.maximum(prior * (1 - 1e-9) - square, 0) * along * (1 - along))
 
 
 def cell_of(nodes: Floats, x: Floats) -> np.ndarray:

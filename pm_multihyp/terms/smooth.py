@@ -37,7 +37,7 @@ class Smooth(Term):
     """
 
     column: str
-    size: int = 24
+    size: int = 16
 
     def __post_init__(self) -> None:
         super().__post_init__()
