@@ -91,7 +91,10 @@ def beside_mgcv(case, seed, points):
         fit(case, data, "evidence")  # This compiles.
     started, truth = time.process_time(), curve + sum(parts.values())
     ours = fit(case, data, "evidence")
-    seconds, call = time.process_time() - started, peers.expert(len(data), "gaussian", *CASES[case][2])
+    seconds, call = (
+        time.process_time() - started,
+        peers.expert(len(data), "gaussian", *CASES[case][2]),
+    )
     theirs, their_seconds = peers.mgcv(call, band=False, **data)
     return {
         "MSE": np.mean((ours.predict(data=data)["mean"] - truth) ** 2),
@@ -109,7 +112,10 @@ def halves(seed):
 
 def chicks_differ(seed):
     options = {"terms": [mh.terms.Subject("Chick", slope=True)], "method": "laplace"}
-    fits = [mh.fit("Time", "weight", data=own, progressbar=False, random_seed=0, **options) for own in halves(seed)]
+    fits = [
+        mh.fit("Time", "weight", data=own, progressbar=False, random_seed=0, **options)
+        for own in halves(seed)
+    ]
     band = mh.difference(*fits).predict([0, 4, 10, 16, 21]).set_index("x")
     return 100 * (band["lower"] * band["upper"] > 0).rename("day {}".format)
 

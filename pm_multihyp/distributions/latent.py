@@ -158,7 +158,7 @@ def declare_signal(chain: Chain, guide: Guide) -> TensorVariable:
 
 
 def _declare_coefficients(prior_root: Any, information: Any, pull: Any) -> TensorVariable:
-    """The model's variable measures them from the posterior that the hint would give, in its sds."""
+    """Add a variable that measures them from the hint's posterior, in its sds, and return them."""
     precision = pt.eye(pull.shape[0]) + prior_root.T @ information @ prior_root
     factor = pt.linalg.cholesky(precision)
     centre = pt.linalg.solve_triangular(factor, pull @ prior_root, lower=True)

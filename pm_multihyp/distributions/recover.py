@@ -93,7 +93,7 @@ def recover_curve(
 
 
 def _is_marginal(variable: Any) -> bool:
-    """Whether it is a spline's, perhaps with drifts and jumps. Terms and closed curves have no place."""
+    """Whether it is an open spline's, perhaps with drifts and jumps but with no terms."""
     op, arrays = variable.owner.op, variable.owner.inputs[2:]
     return isinstance(op, MarginalSplineRV) or (
         isinstance(op, MarginalSignalRV) and is_one_sweep(chain_of(arrays))

@@ -44,7 +44,7 @@ def unbatched_inputs(rng: Any, size: Any, parameters: Any) -> tuple[list[Any], l
 
 
 class ChainRV(SymbolicRandomVariable):
-    """A variable with no batches, whose inputs are a chain's arrays and perhaps its further fields."""
+    """A variable with no batches, whose inputs are a chain's arrays and any further fields."""
 
     def dist_params(self, node: Apply) -> list[Any]:
         """Return what PyMC prints: α, and whatever else of the chain has hyperparameters."""

@@ -159,7 +159,12 @@ class AdaptiveCurve:
                 "approximate's third item must be a dict of exposure, trials or sigma."
             )
         data = read(
-            self._x.given_x.array, y, data=None, family=family, **{"sigma": None, **options}
+            self._x.given_x.array,
+            y,
+            data=None,
+            family=family,
+            covariates=(),
+            **{"sigma": None, **options},
         )
         own = Plan(data, self._prior, family).spec()
         # The hint's gaps must not move the nodes or the basis.

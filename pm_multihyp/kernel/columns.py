@@ -62,7 +62,7 @@ class Coefficients(NamedTuple):
         return self.prior_root @ (self.standard(value) + offset)
 
     def occam(self, value: Floats) -> tuple[float, Floats]:
-        """Return the log evidence less that at their mean, and its gradient for the prior's root."""
+        """Return the log evidence less that at their mean, and its gradient for `prior_root`."""
         z = self.standard(value)
         unmet = self.pull(value) - self.information @ (self.prior_root @ z)
         by_root = np.outer(unmet, z) - self.information @ self.root @ self.whitening

@@ -98,7 +98,7 @@ class Opening:
     @property
     def roamed(self) -> Any:
         """That of the whole way round."""
-        return self.roaming.sum() + self.chain.jump.sum() * (self.order == 1)
+        return self.roaming.sum() + (self.chain.jump.sum() if self.order == 1 else 0)
 
     @property
     def _period(self) -> Any:
@@ -195,7 +195,7 @@ class Loop(Opening):
 
     @cached_property
     def _responses(self) -> tuple[Floats, Floats]:
-        """The covariances of the states and of the inputs with the whitened gap, and its whitening."""
+        """The states' and the inputs' covariances with the whitened gap; and its whitening."""
         pulled = (self.pulling(0 * self.chain.value, pull) for pull in np.eye(self.order))
         found = np.array([self.opened._replace(value=value).solve() for value in pulled])
         covariance = np.array([self._gap(states[self._inside]) for states in found[:, 0]])

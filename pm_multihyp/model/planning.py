@@ -311,7 +311,11 @@ def lay_spline(
     hyperprior: Hyperprior = "normal"
     if isinstance(basis, Basis):
         position = placing.position if prior.grid or prior.period else placing.cell_position
-        psi = closed_basis(basis, position(sites, x)) if prior.period else basis.at(position(sites, x))
+        psi = (
+            closed_basis(basis, position(sites, x))
+            if prior.period
+            else basis.at(position(sites, x))
+        )
         hyperprior = "wander" if size > 1 else "normal"
     else:
         origin = 0 if along.axis.unit else along.axis.origin

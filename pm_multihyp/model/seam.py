@@ -36,10 +36,12 @@ def find_seam(x: Floats, y: Floats, period: float) -> float:
 
 
 def closed_basis(basis: Basis, position: Floats) -> sparse.csr_array:
-    """Return ψ round the circle. The basis goes a little further, and its two ends fade into one."""
+    """Return ψ round the circle. The basis goes a little further, and its ends fade into one."""
     beyond = np.where(position < 0.5, position + 1, position - 1)
     share = np.minimum(0.5 + np.minimum(position, 1 - position) / _OVERLAP, 1)[:, None]
-    own, other = (basis.at(((at + _OVERLAP / 2) / (1 + _OVERLAP)).clip(0, 1)) for at in (position, beyond))
+    own, other = (
+        basis.at(((at + _OVERLAP / 2) / (1 + _OVERLAP)).clip(0, 1)) for at in (position, beyond)
+    )
     psi = sparse.csr_array(own * share + other * (1 - share))
     psi.eliminate_zeros()
     return psi

@@ -83,8 +83,8 @@ class Spec:
     ) -> pm.Model:
         """Return the PyMC model. ``coords`` may label its dimensions.
 
-        If ``approximate``, Laplace's method integrates out what must otherwise be sampled. If its arrays are ``shared``, one compiled
-        program serves every spec like this one.
+        If ``approximate``, Laplace's method integrates out what must otherwise be sampled. If its
+        arrays are ``shared``, one compiled program serves every spec like this one.
         """
         spec, counted = lifted(self, shared), {dim: range(n) for dim, n in self.lengths.items()}
         with pm.Model(coords=counted | dict(coords or {}), model=None) as model:
@@ -94,7 +94,7 @@ class Spec:
             if spec.terms:
                 spec.terms.declare()
             signal = spec.signal(model.named_vars, pm.Deterministic)
-            guide = Guide(self.spline.order, spec.terms and spec.terms.hint)
+            guide = Guide(self.spline.order, spec.terms.hint if spec.terms else None)
             spec.readings.observe(signal, None if approximate else guide)
         return model
 
@@ -146,7 +146,7 @@ class Spec:
         return bool(self.noise.correlation or self.noise.overdispersion(self.noise.start()))
 
     def for_sampling(self, point: Point) -> Spec:
-        """Return the spec with the hint that any terms' coefficients need, to be sampled near here."""
+        """Return the spec with the hint that any coefficients need, to be sampled near here."""
         if not self.terms:
             return self
         coefficients = (chain := self.chain(point)).coefficients()

@@ -50,6 +50,11 @@ class Design(NamedTuple):
         """Return some of the rows."""
         return Design(self.columns[rows], self.unseen[rows], self.stranger[rows], self.with_curve)
 
+    def padded(self, rows: tuple[int, int] = (0, 0), columns: tuple[int, int] = (0, 0)) -> Design:
+        """Return it with so many rows and columns of zeros before and after."""
+        arrays: Any = (np.pad(own, (rows, columns)) for own in self[:3])
+        return Design._make([*arrays, self.with_curve])
+
     def unseen_variance(self, prior_root: Floats) -> Any:
         """Return the variance that new subjects add to each row."""
         return np.sum((self.unseen @ prior_root) ** 2, axis=1) if self.unseen.any() else 0.0
@@ -199,10 +204,10 @@ def _prepare(term: Term, context: Context, covariates: Covariates) -> PreparedTe
     if column is not None and term.is_grouped_by(column):
         levels = pd.Index(pd.factorize(column, sort=True)[1].tolist(), tupleize_cols=False)
         if not 1 < len(levels) < len(column):
+            rival = "noise" if len(levels) > 1 else "curve"
             raise ValueError(
-                f"'{column.name}' has {len(levels):,} distinct labels in {len(column):,} rows, so the "
-                f"term {term.name!r} cannot be told from the {'noise' if len(levels) > 1 else 'curve'}. "
-                "Drop the term."
+                f"'{column.name}' has {len(levels):,} distinct labels in {len(column):,} rows, so "
+                f"the term {term.name!r} cannot be told from the {rival}. Drop the term."
             )
     elif column is not None:
         context = context._replace(values=as_floats(column))

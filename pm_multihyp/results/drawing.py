@@ -81,7 +81,7 @@ def label_x(ax: Axes, axis: Axis) -> None:
 
 
 def data_as_shown(record: Record, rows: Integers) -> tuple[Floats, Floats]:
-    """Return these rows' x within the curve's extent, and y on its scale with any terms taken out."""
+    """Return these rows' x within the curve's extent, and y on its scale less any terms."""
     data, spec = record.observations, record.spec
     y = data.y[rows] / (1 if data.size is None else data.size[rows])
     if spec.terms:

@@ -138,9 +138,8 @@ class FittedTerm:
     def _among_all(self, design: Design) -> Design:
         """Return the rows that see nothing of the curve or of the other terms."""
         own = self._terms.span_of(self._part)
-        beside = (0, 0), (own.start, len(self._terms.source) - own.stop)
-        columns, unseen, stranger = (np.pad(array, beside) for array in design[:3])
-        return Design(columns, unseen, stranger, with_curve=False)
+        beside = own.start, len(self._terms.source) - own.stop
+        return design.padded(columns=beside)._replace(with_curve=False)
 
     def _mixture(self, design: Design | None) -> Mixture:
         assert design

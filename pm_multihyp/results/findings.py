@@ -126,6 +126,7 @@ def _jumps(record: Record) -> str:
 def _counted(x: pd.Series, one: str, many: str, table: str) -> str:
     if x.empty:
         return ""
-    named = [f"{at:.6g}" if isinstance(at, float) else str(at) for at in x.iloc[:_MOST_NAMED]]
+    some = x.iloc[:_MOST_NAMED]
+    named = list(some.map("{:.6g}".format) if x.dtype.kind == "f" else some.astype(str))
     places = ", ".join(named + ["…"] * (len(x) > _MOST_NAMED))
     return f"{len(x):,} {one if len(x) == 1 else many}, at {places}. See the fit's `{table}`."

@@ -83,7 +83,7 @@ class _Each:
     @cached_property
     def _query(self) -> Query:
         spec = self.posterior.spec
-        design = spec.terms and Design.of(spec.terms.columns[self._unsorted])
+        design = Design.of(spec.terms.columns[self._unsorted]) if spec.terms else None
         return Query(spec, self.observations.x[self.observations.rows], design=design)
 
     @cached_property

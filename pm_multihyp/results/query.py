@@ -41,7 +41,7 @@ class Query:
         self.place = np.searchsorted(nodes, x)
         self.measured, self._order = np.broadcast_to(measured, len(x)), spec.spline.order
         self.x, self.design, self._old = x, design, old
-        self._columns = spec.terms and spec.terms.columns
+        self._columns = spec.terms.columns if spec.terms else None
         self._moved = np.searchsorted(nodes, old)
         self._node = self._moved[spec.readings.node]
         self._cell = cell_of(old, nodes[:-1])
@@ -54,8 +54,8 @@ class Query:
     def extend(self, chain: Chain, rng: np.random.Generator | None = None) -> Chain:
         """Add the new nodes to one of the spec's chains. Split cells keep their α.
 
-        A jump may lie anywhere in its cell. Its place is drawn by the ``rng``, or else the parts share
-        its variance by their widths, which gives the right means.
+        A jump may lie anywhere in its cell. Its place is drawn by the ``rng``, or else the parts
+        share its variance by their widths, which gives the right means.
         """
         log_alpha, anchor, loading = chain.log_alpha[self._cell], int(self._moved[0]), chain.loading
         if len(loading):
@@ -126,13 +126,8 @@ class Query:
 
     def with_curve(self) -> Query:
         """Return the query that then asks about the curve alone, at its x and at the old nodes."""
-        place, design = np.append(self.place, self._moved), self.design
-        if design:
-            columns, unseen, stranger = (
-                np.pad(own, ((0, len(place)), (0, 0))) for own in design[:3]
-            )
-            design = Design(columns, unseen, stranger)
-        return self._followed_by(place, False, design)
+        place = np.append(self.place, self._moved)
+        return self._followed_by(place, False, self.design and self.design.padded((0, len(place))))
 
     def _followed_by(self, place: Integers, measured: bool, design: Design | None) -> Query:
         longer = copy.copy(self)

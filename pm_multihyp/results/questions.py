@@ -110,7 +110,7 @@ class Questions(ABC):
         if view.closed and between is None:
             # The interval may then reach past an end of the period, but stays in one piece.
             x = folded(x, stats.circmean(x, high, low) - (high - low) / 2, high - low)
-            x += view.fold(np.median(x)) - np.median(x)
+            x += view.fold(middle := np.median(x, keepdims=True)) - middle
         return _position_table(view.axis, x, prob).assign(height=_quantiles(height, prob))
 
     def crossing(

@@ -2,9 +2,9 @@
 
 from typing import cast
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,6 +14,8 @@ from pm_multihyp.results import drawing
 from pm_multihyp.results.record import Record
 
 _MOST_NAMED = 25
+# How to name a time within a period of so many days.
+_WITHIN_PERIOD = {1: "%H:%M", 7: "%a", 365: "%b"}
 
 
 def plot_term(record: Record, part: PreparedTerm, band: pd.DataFrame, ax: Axes | None) -> Figure:
@@ -25,9 +27,17 @@ def plot_term(record: Record, part: PreparedTerm, band: pd.DataFrame, ax: Axes |
     ax.set_ylabel(drawing.plain(term.name) + f"\n({link.name} scale)" * (link is not IDENTITY))
     ax.set_xlabel(drawing.plain(term.reads))
     if term.reads is None:
-        with plt.rc_context({"date.converter": "concise"}):
-            drawing.draw_band(ax, drawing.plottable(axis, axis.to_numbers(band["x"])), band, colour)
+        drawing.draw_band(
+            ax, x := drawing.plottable(axis, axis.to_numbers(band["x"])), band, colour
+        )
         drawing.label_x(ax, axis)
+        if x.dtype.kind == "M":
+            days = round((x.max() - x.min()) / pd.Timedelta("1D"))
+            concise = dates.ConciseDateFormatter(ax.xaxis.get_major_locator(), x.dt.tz)
+            within = _WITHIN_PERIOD.get(days)
+            ax.xaxis.set_major_formatter(
+                dates.DateFormatter(within, x.dt.tz) if within else concise
+            )
     elif part.levels is None and band["x"].dtype != bool:
         drawing.draw_band(ax, band["x"], band, colour)
     else:

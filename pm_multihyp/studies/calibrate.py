@@ -155,7 +155,7 @@ def calibrate(
         methods = {METHOD_NAMES[name]: {"method": name} for name in names}
     family = options.get("family", "gaussian")
     sizes = {k: options.get(k) for k in ("exposure", "trials")}
-    observations = read(x, np.zeros(len(x)), sigma, None, family, **sizes)
+    observations = read(x, np.zeros(len(x)), sigma, None, family, (), **sizes)
     x, rng = observations.given_x, np.random.default_rng(random_seed)
     # These have lost the rows with no x, as x has.
     options |= {name: observations.size for name, size in sizes.items() if size is not None}

@@ -255,7 +255,7 @@ def difference(a: Fit, b: Fit, *, scale: Literal["data", "link"] = "data") -> Di
 
 
 def _shared_extent(one: View, other: View, second: _Side) -> tuple[float, float]:
-    """A closed curve is known everywhere."""
+    """Return the range that both cover. A closed curve covers any."""
     extents = [(one.extent, one.closed), (second.outer(other.extent), other.closed)]
     lows, highs = np.transpose([ends for ends, closed in extents if not closed] or [one.extent])
     if not lows.max() < highs.min():

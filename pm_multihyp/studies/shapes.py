@@ -83,7 +83,7 @@ def compare_shapes(
         correlated = sigma is None and not observations.covariates and any(map(_drifts, parts))
     if correlated and len(parts) > MAX_CORRELATED:
         raise ValueError(
-            f"The noise is correlated, which limits datasets to {MAX_CORRELATED}, not {len(parts)}. "
+            f"With correlated noise, datasets may hold {MAX_CORRELATED} sets, not {len(parts)}. "
             "Compare fewer at a time, or pass correlated=False."
         )
     rng, rows = np.random.default_rng(random_seed), {}
@@ -134,7 +134,9 @@ def _join(parts: list[Observations]) -> Observations:
 
 def _drifts(part: Observations) -> bool:
     """Whether the data set's own fit has correlated noise, or might have."""
-    options = Options("evidence", noise=Noise(varying=False, outliers=False), prior=SplinePrior(jumps=False))
+    options = Options(
+        "evidence", noise=Noise(varying=False, outliers=False), prior=SplinePrior(jumps=False)
+    )
     record = fit_observations(part, options, 0, progressbar=False)._record
     return bool(record.spec.noise.correlation or record.doubt)
 
@@ -143,7 +145,9 @@ def _log_evidence(shapes: Shapes, rng: np.random.Generator) -> Integral:
     """Integrate over the hyperparameters, by draws about their mode."""
     density = shapes.density()
     is_level = density.entries_of(["level"])
-    best = max((density.start + level * is_level for level in _LEVELS), key=lambda at: density(at)[0])
+    best = max(
+        (density.start + level * is_level for level in _LEVELS), key=lambda at: density(at)[0]
+    )
     mode = find_modes(density, [best, best + 5 * is_level], Guide())[0]
     root = mode.normal.root
     return integrate(lambda flat: density(flat)[0], mode.normal.mean, root @ root.T, rng)

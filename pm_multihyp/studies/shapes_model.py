@@ -61,7 +61,12 @@ class Shapes:
 
     @classmethod
     def of(
-        cls, parts: list[Observations], joined: Observations, basis: Basis, order: int, correlated: bool
+        cls,
+        parts: list[Observations],
+        joined: Observations,
+        basis: Basis,
+        order: int,
+        correlated: bool,
     ) -> Shapes:
         """Return the model in which all the parts are of one curve."""
         subjects = tuple(Subject(name, slope=True) for name in joined.covariates)
@@ -71,9 +76,11 @@ class Shapes:
         noises = [_noise_of(number, part) for number, part in enumerate(parts)]
         noise = (np.concatenate(own)[spec.readings.rows] for own in zip(*noises, strict=True))
         values = spec.readings.y[None] - spline.centre
-        stray, (part, *sizes) = _STRAY * order * (basis.size > 1), noise
+        stray, (part, log_fixed, pilot, floor) = _STRAY * order * (basis.size > 1), noise
         shared = spec.terms, spec.noise.correlation
-        return cls(spline, stray, values, spec.readings.node, part, *sizes, *shared)
+        return cls(
+            spline, stray, values, spec.readings.node, part, log_fixed, pilot, floor, *shared
+        )
 
     def apart(self) -> Shapes:
         """Return the model in which each part has a curve of its own."""
@@ -89,7 +96,9 @@ class Shapes:
             point |= own.start() if own else {}
         structure, leaves = taken_apart(self)
         # Only the plain model's graph serves any number of data sets.
-        counts = (len(self.values), int(lengths["data_set"])) if self.terms or self.correlation else None
+        counts = (
+            (len(self.values), int(lengths["data_set"])) if self.terms or self.correlation else None
+        )
 
         def build() -> Program:
             return Program(lifted(self, shared=True)._model(lengths, counts), native=not self.terms)
@@ -130,7 +139,7 @@ class Shapes:
     def _with_drifts(
         self, chain: Chain, members: Integers, correlation: Correlation, point: Values
     ) -> Chain:
-        """Give each of these data sets a drift, and a copy of every node that sees only that one."""
+        """Give each of these data sets a drift, and a copy of every node that sees only that."""
         count, nodes = len(members), chain.width.shape[0] + 1
         is_own = pt.eq(self.part, members[:, None])
         log_sd = (is_own * chain.log_sigma).sum(1) / is_own.sum(1) + correlation.log_ratio(point)

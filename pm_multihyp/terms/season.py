@@ -11,7 +11,7 @@ from pm_multihyp.checks import check_count
 from pm_multihyp.data.axis import read_length
 from pm_multihyp.terms.term import Context, Named, Term
 
-_FEWEST_HARMONICS, _MOST_HARMONICS = 8, 100
+_FEWEST_HARMONICS, _USUAL_HARMONICS, _MOST_HARMONICS = 8, 24, 100
 # A harmonic is seen in the data if its power is so many times that beside it.
 _SEEN = 8.0
 _FEWEST_CYCLES = 1.5
@@ -26,8 +26,8 @@ class Season(Term):
     period
         A distance in x; or for times a duration, such as "7D", "24h" or "1Y".
     harmonics
-        How many. By default there are half as many again as the data show, from 8 to 100, and
-        never more than the spacing of x resolves.
+        How many. By default there are half as many again as the data show: from 8 to 24, or up
+        to 100 if they are strong. There are never more than the spacing of x resolves.
 
     Examples
     --------
@@ -84,7 +84,7 @@ class Season(Term):
         if np.ptp(x) < _FEWEST_CYCLES * period:
             raise ValueError(
                 f"The data span {np.ptp(x) / period:.2g} of the period {self.name}, so the curve "
-                f"could stand in for that season. Give at least {_FEWEST_CYCLES} periods, or drop it."
+                f"could stand in for it. Give at least {_FEWEST_CYCLES} periods, or drop the term."
             )
         gaps = np.diff(np.unique(x))
         step = np.median(gaps[gaps < 1.2 * np.quantile(gaps, 0.1, method="lower")])
@@ -119,5 +119,9 @@ def _count_seen(period: float, most: int, x: Floats, y: Floats) -> int:
             # At irregular x, so would a strong harmonic.
             rest = rest - 2 * (along.conjugate() * wave).real
     beside = ndimage.uniform_filter1d(power[::2], 9)
-    last = np.flatnonzero(power[1::2] > _SEEN * beside).max(initial=0) + 1
-    return int(np.clip(1.5 * last + 2, _FEWEST_HARMONICS, most))
+    variance = 2 * power[1::2] * (power[1::2] > _SEEN * beside)
+    from_here = np.cumsum(variance[::-1])[::-1]
+    seen, needed = np.sum(from_here > 0), np.sum(from_here > len(x) * np.median(beside) / 4)
+    # Each harmonic costs time, so many are kept only if they would add much to the noise.
+    count = min(1.5 * seen + 2, max(_USUAL_HARMONICS, 1.5 * needed))
+    return int(np.clip(count, _FEWEST_HARMONICS, most))

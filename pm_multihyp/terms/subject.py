@@ -72,5 +72,6 @@ class Subject(Term):
 
     def spreads(self, root: Floats, learned: Named) -> dict[str, float]:
         """Return the population's sds."""
-        level, *slope = np.linalg.norm(root, axis=1)
-        return {"sd of levels": level} | {"sd of slopes": own / learned["sd"] for own in slope}
+        sds = np.linalg.norm(root, axis=1)
+        of_slopes = {"sd of slopes": sds[1] / learned["sd"]} if self.slope else {}
+        return {"sd of levels": sds[0]} | of_slopes

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial.chebyshev import chebvander
 
 from pm_multihyp.arrays import Floats
 from pm_multihyp.data.axis import Axis
@@ -127,9 +128,8 @@ class Term(ABC):
 def refuse_if_curve_spans(name: str, columns: Floats, x: Floats) -> None:
     """Refuse a term whose columns are all but a polynomial in x."""
     degree = min(8, len(np.unique(x)) - 1, max(len(x) // 4, 1))
-    if is_spanned(
-        columns, np.polynomial.chebyshev.chebvander(2 * (x - x.min()) / np.ptp(x) - 1, degree), 1e-5
-    ):
+    polynomials: Any = chebvander(2 * (x - x.min()) / np.ptp(x) - 1, degree)
+    if is_spanned(columns, polynomials, 1e-5):
         raise ValueError(
             f"The term {name!r} is constant, or a smooth function of x, so the curve already spans "
             "it. Drop the term."
