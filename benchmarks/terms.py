@@ -111,7 +111,7 @@ def halves(seed):
 
 
 def chicks_differ(seed):
-    options = {"terms": [mh.terms.Subject("Chick", slope=True)], "method": "laplace"}
+    options = {"terms": [mh.terms.Subject("Chick", slope=True)], "method": "evidence"}
     fits = [
         mh.fit("Time", "weight", data=own, progressbar=False, random_seed=0, **options)
         for own in halves(seed)

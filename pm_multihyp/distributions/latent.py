@@ -174,7 +174,9 @@ def _declare_closed(chain: Chain, order: int) -> TensorVariable:
 
     def mean_given(value: Any) -> Any:
         arrays = opened._replace(value=value).arrays
-        return SplineSolve.apply(*arrays, np.zeros((0, 0)), continuous=True)[0]
+        return SplineSolve.apply(
+            *arrays, pt.zeros((opened.width.shape[0] + 1, _state_size(arrays))), continuous=True
+        )[0]
 
     responses = pt.stack(
         [mean_given(opening.pulling(0 * chain.value, own)) for own in np.eye(order)]

@@ -51,6 +51,11 @@ class Opening:
         beyond = order + chain.width.shape[0] + 1 + np.arange(order)
         # One more, at the seam, is where the lanes meet if there are no data.
         faint = library.concatenate([np.arange(order), beyond, np.array([order])])
+        # The boundary is at the first node, and its rows take the state there on to the seam.
+        reach, ahead = (
+            order * _STEP * self._period,
+            np.abs(np.arange(order) - np.arange(order)[:, None]),
+        )
         return chain._replace(
             log_alpha=between((chain.log_alpha.max() + _RIGID) * ones, chain.log_alpha),
             width=between(_STEP * self._period * ones, chain.width),
@@ -58,7 +63,7 @@ class Opening:
             node=library.concatenate([chain.node + order, faint]),
             value=library.concatenate([chain.value, np.zeros(self.count)]),
             log_sigma=library.concatenate([chain.log_sigma, self._faint * np.ones(self.count)]),
-            anchor=order,
+            end_rows=reach**ahead / special.factorial(ahead) * np.triu(np.ones((order, order))),
             loading=chain.loading
             if _is_empty(chain.loading)
             else between(0 * ones[:, None] * chain.loading[0], chain.loading),
