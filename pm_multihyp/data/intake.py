@@ -128,7 +128,13 @@ def beside_x(x: Any, names: Iterable[Any], data: Any) -> dict[str, pd.Series]:
         series = line_up({"x": x, "column": name}, data)["column"].rename(str(name))
         # A categorical stays one, since that is how users say that numbers are labels.
         kind = getattr(as_pandas(look_up("column", name, data)), "dtype", None)
-        found[str(name)] = series.astype(kind) if isinstance(kind, pd.CategoricalDtype) else series
+        if isinstance(kind, pd.CategoricalDtype):
+            found[str(name)] = series.astype(kind)
+        else:
+            # NaN is the one mark for a missing value that a file can hold.
+            found[str(name)] = (
+                tidy(series).astype(object).mask(series.isna(), np.nan).infer_objects()
+            )
     return found
 
 

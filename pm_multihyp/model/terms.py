@@ -1,7 +1,7 @@
 """A fit's terms, prepared for its data: the chain's columns, and their coefficients' prior."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,10 +142,11 @@ class Terms:
             parts.append(_prepare(term, Context(x, data.axis, None, y, others), covariates))
         _check_size(parts, len(x))
         blocks = [part.design(x, covariates).columns for part in parts]
-        for part, block in zip(parts, blocks, strict=True):
-            if not part.term.is_sample:
-                part.average[:] = block.mean(axis=0)
-                block -= part.average
+        parts = [
+            part if part.term.is_sample else replace(part, average=block.mean(axis=0))
+            for part, block in zip(parts, blocks, strict=True)
+        ]
+        blocks = [block - part.average for part, block in zip(parts, blocks, strict=True)]
         _check_distinct(parts, blocks, x)
         return cls(tuple(parts), np.hstack(blocks), _lay_out(parts), amplitude)
 

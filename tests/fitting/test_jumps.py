@@ -141,3 +141,14 @@ def test_a_step_in_binary_data_stays_finite():
     assert fit.effective_parameters > 1
     assert band["upper"][0] < 0.25
     assert band["lower"][1] > 0.75
+
+
+@pytest.mark.slow
+def test_within_a_jumps_cell_the_curve_is_on_one_side_or_the_other():
+    x = np.arange(80.0)
+    fit = ml2(x, np.random.default_rng(0).normal(5.0 * (x > 40), 0.1), method="laplace")
+    draws, band = fit.draw(40.25, random_seed=0), fit.predict(40.25)
+    assert np.minimum(abs(draws), abs(draws - 5)).max() < 0.3
+    assert np.mean(draws > 2.5) == pytest.approx(0.25, abs=0.05)
+    assert band["sd"][0] == pytest.approx(5 * np.sqrt(0.25 * 0.75), rel=0.05)
+    assert fit.peak()["height"]["upper"] < 5.3

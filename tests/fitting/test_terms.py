@@ -1,10 +1,13 @@
 """Each term against dense algebra and against the truth, and the errors that guard them."""
 
+import pickle
 from dataclasses import dataclass
+from datetime import date
 
 import mpmath
 import numpy as np
 import pandas as pd
+import polars as pl
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
@@ -292,3 +295,17 @@ def test_a_users_own_term_keeps_nothing_of_earlier_data(tmp_path):
     assert mh.load(tmp_path / "fit.nc").terms[5.0].effects["mean"].item() == pytest.approx(
         6, abs=0.1
     )
+
+
+@pytest.mark.slow
+def test_columns_as_people_hold_them_give_the_same_fit_and_pickle():
+    data = rows(60).assign(flag=lambda own: own["t"] > 0)
+    data.loc[7, "y"] = np.nan
+    terms = [Linear("flag"), Linear("diet"), Subject("who")]
+    clean = ml2("x", "y", data=data, terms=terms, **PLAIN)
+    holed = data.convert_dtypes().assign(who=[date(2026, 1, 1 + own) for own in data["who"]])
+    holed.loc[7, ["flag", "diet", "who"]] = None
+    for held in (holed, pl.from_pandas(holed).with_columns(pl.col("diet").cast(pl.Categorical))):
+        fit = pickle.loads(pickle.dumps(ml2("x", "y", data=held, terms=terms, **PLAIN)))
+        assert_same_band(fit.predict(data=held[:7]), clean.predict(data=data[:7]), 1e-6)
+        assert len(fit.plot().axes) == 6
