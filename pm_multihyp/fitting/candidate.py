@@ -45,10 +45,11 @@ class Candidate:
         for having been known to be one.
         """
         mode, (plugged_in, count) = self.mode, self.spec.held_out(self.mode.point)
-        excess = 0.0
+        held, excess = self.spec.with_terms_held(mode.point), 0.0
+        at_mode = plugged_in if held is self.spec else held.held_out(mode.point)[0]
         for white in np.random.default_rng(0).standard_normal((_PROBES, len(mode.normal.mean))):
             nearby = mode.density.point_at(mode.normal.colour(SMALL_STEP * white))
-            change = self.spec.held_out(nearby)[0] - plugged_in
+            change = held.held_out(nearby)[0] - at_mode
             excess += float(np.sum(count * change**2)) / SMALL_STEP**2 / _PROBES
         return float(np.sum(count * plugged_in) - excess + self._outliers_weight)
 
@@ -124,8 +125,9 @@ class Candidate:
 
     @property
     def noise_point(self) -> Point:
-        """The hyperparameters of its noise."""
-        return {name: self.point[name] for name in self.spec.noise.start()}
+        """The hyperparameters of its noise and any terms, which suit any order."""
+        names = *self.spec.noise.start(), *(self.spec.terms.priors if self.spec.terms else ())
+        return {name: self.point[name] for name in names}
 
     @cached_property
     def _moments(self) -> Moments:

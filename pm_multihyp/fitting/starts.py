@@ -1,6 +1,7 @@
 """ML-II for one `Spec`: where its search starts, and what guides it."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -28,6 +29,8 @@ _REACH = {"log_scale": 0.7, "noise_log_scale": 0.7, "level": np.inf, "noise_leve
 # Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
 _FLAT_REACH = 40.0
 _SCATTERED_STARTS = 6
+# Two climbs that end within so many nats have found the same mode.
+_SAME_HEIGHT = 0.05
 
 
 def climbed(spec: Spec, near: Point | None = None, noise: Point | None = None) -> list[SpecMode]:
@@ -36,6 +39,10 @@ def climbed(spec: Spec, near: Point | None = None, noise: Point | None = None) -
     ``noise`` holds any better guesses at the noise's hyperparameters for the first of these.
     """
     plain, stiffness = first_point(spec) | (noise or {}), spec.spline.stiffness
+    if spec.terms and spec.readings.is_exact:
+        return _climbed_with_terms(
+            spec, near, noise, plain if near is None else _carried_over(spec, near)
+        )
     density = density_of(spec, plain)
     first = _scan_level(density, plain)
     if spec.link is IDENTITY and isinstance(own := spec.readings, FamilyReadings):
@@ -52,6 +59,16 @@ def climbed(spec: Spec, near: Point | None = None, noise: Point | None = None) -
         scatter = np.random.default_rng(0).standard_normal((_SCATTERED_STARTS, len(first["u"])))
         starts += [first | {"u": first["u"] + 3 * (1 + offsets)} for offsets in scatter]
     return find_modes(density, map(density.flatten, starts), _guide(spec))
+
+
+def _climbed_with_terms(
+    spec: Spec, near: Point | None, noise: Point | None, known: Point
+) -> list[SpecMode]:
+    """Climb most of the way with the terms held at their mean, at a fraction of the cost."""
+    rough = climbed(spec.with_terms_held(known), near, noise)
+    is_new = np.diff([mode.height for mode in rough], prepend=np.inf) < -_SAME_HEIGHT
+    modes = [mode_from(spec, known | mode.point) for mode in compress(rough, is_new)]
+    return sorted(modes or [mode_from(spec, known)], key=lambda mode: -mode.height)
 
 
 def mode_from(spec: Spec, point: Point) -> SpecMode:

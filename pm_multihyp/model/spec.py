@@ -145,6 +145,13 @@ class Spec:
         """Whether there is any such rest."""
         return bool(self.noise.correlation or self.noise.overdispersion(self.noise.start()))
 
+    def with_terms_held(self, point: Point) -> Spec:
+        """Return the cheaper model of normal data less their terms' mean."""
+        if not (self.terms and self.readings.is_exact):
+            return self
+        y = self.spline.centre + self.chain(point).without_columns().value
+        return replace(self, terms=None, readings=replace(self.readings, y=y))
+
     def for_sampling(self, point: Point) -> Spec:
         """Return the spec with the hint that any coefficients need, to be sampled near here."""
         if not self.terms:
