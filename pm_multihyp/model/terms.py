@@ -249,7 +249,9 @@ def _check_distinct(parts: list[PreparedTerm], blocks: list[Floats], x: Floats) 
             for other, own in pairs
             if other is not part and not other.term.is_sample
         }
-        if fixed and is_spanned(block, np.hstack(list(fixed.values())), 1e-9):
+        # Columns that are about as many as the rows span anything, and only their prior counts.
+        are_few = 0 < sum(own.shape[1] for own in fixed.values()) < len(x) / 2
+        if are_few and is_spanned(block, np.hstack(list(fixed.values())), 1e-9):
             alone = [name for name, own in fixed.items() if is_spanned(block, own, 1e-9)]
             raise ValueError(
                 f"The term {part.term.name!r} is already spanned by {alone or list(fixed)}, so "
