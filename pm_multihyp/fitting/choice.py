@@ -132,7 +132,8 @@ def _finer_edges(plan: Plan, mode: SpecMode) -> Integers | None:
     coarse, fine = (PluggedIn.at(own, mode.point).mixture(x) for own in (spec, finer))
     moved = x[np.abs(coarse.mean - fine.mean) > _POOLING_TOLERANCE * fine.sd]
     chain = finer.chain(mode.point).gathered()
-    moved = np.append(moved, finer.spline.nodes[chain.node[bump_lengths(finer, chain) < np.inf]])
+    in_bump = bump_lengths(finer, chain, len(plan.rows)) < np.inf
+    moved = np.append(moved, finer.spline.nodes[chain.node[in_bump]])
     # A jump can lie only between bins, so those about it are made exact.
     about = (
         np.searchsorted(plan.sorted.x, spec.spline.nodes[spec.jumps.place])[:, None] + _ABOUT_JUMP

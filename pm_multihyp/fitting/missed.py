@@ -37,13 +37,12 @@ def starts_for_missed(one: Candidate) -> list[Point]:
     return [point | start for start in starts if start]
 
 
-def bump_lengths(spec: Spec, chain: Chain) -> Floats:
+def bump_lengths(spec: Spec, chain: Chain, places: int) -> Floats:
     """Return for each reading the smoothing length, in nodes, that a bump in the residuals needs.
 
-    It is infinite where there is none.
+    It is infinite where there is none that noise at so many ``places`` would not make.
     """
     value, _, mean, variance = HeldOut.of(chain)
-    places = len(spec.readings.rows if spec.readings.is_pooled else value)
     residuals, limit = (value - mean) / np.sqrt(variance), np.sqrt(2 * np.log(places)) + _MARGIN
     lengths = np.full(len(value), np.inf)
     for width in _WIDTHS:
@@ -56,7 +55,7 @@ def bump_lengths(spec: Spec, chain: Chain) -> Floats:
 
 
 def _for_bumps(spec: Spec, point: Point, chain: Chain) -> Point:
-    if np.isinf(lengths := bump_lengths(spec, chain)).all():
+    if np.isinf(lengths := bump_lengths(spec, chain, len(chain.node))).all():
         return {}
     u = _loosened(spec, point["u"], chain, lengths)
     # Each step down or up gets the local scale that makes it cheapest.

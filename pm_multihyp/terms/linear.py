@@ -23,7 +23,8 @@ class Linear(Term):
     --------
     >>> rng, x = np.random.default_rng(0), np.arange(100)
     >>> frame = {"x": x, "rain": (rain := rng.random(100)), "y": rng.normal(x / 50 + 2 * rain, 0.1)}
-    >>> fit = mh.fit("x", "y", data=frame, terms=[mh.terms.Linear("rain")], method="evidence")
+    >>> terms = [mh.terms.Linear("rain")]
+    >>> fit = mh.fit("x", "y", data=frame, terms=terms, method="evidence", order=2, sigma=0.1)
     >>> print(fit.terms["rain"].effects["mean"]["per unit"].round(1))
     2.0
     """

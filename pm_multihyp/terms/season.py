@@ -33,7 +33,8 @@ class Season(Term):
     --------
     >>> x = np.arange(140)
     >>> y = np.random.default_rng(0).normal(x / 50 + (x % 7 == 6), 0.1)
-    >>> fit = mh.fit(x, y, terms=[mh.terms.Season(7)], method="evidence")
+    >>> terms = [mh.terms.Season(7)]
+    >>> fit = mh.fit(x, y, terms=terms, method="evidence", order=2, sigma=0.1)
     >>> print(fit.terms["7"].predict([5, 6])["mean"].diff()[1].round())
     1.0
     """

@@ -31,7 +31,8 @@ class Smooth(Term):
     --------
     >>> rng, x = np.random.default_rng(0), np.arange(200)
     >>> frame = {"x": x, "t": (t := rng.uniform(-1, 1, 200)), "y": rng.normal(x / 50 + t**2, 0.1)}
-    >>> fit = mh.fit("x", "y", data=frame, terms=[mh.terms.Smooth("t")], method="evidence")
+    >>> terms = [mh.terms.Smooth("t")]
+    >>> fit = mh.fit("x", "y", data=frame, terms=terms, method="evidence", order=2, sigma=0.1)
     >>> print(fit.terms["t"].predict([0, 1])["mean"].diff()[1].round())
     1.0
     """

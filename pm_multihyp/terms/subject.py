@@ -25,7 +25,8 @@ class Subject(Term):
     --------
     >>> rng, x, who = np.random.default_rng(0), np.tile(range(20), 8), np.repeat(range(8), 20)
     >>> frame = {"x": x, "who": who, "y": rng.normal(x / 5 + rng.normal(size=8)[who], 0.1)}
-    >>> fit = mh.fit("x", "y", data=frame, terms=[mh.terms.Subject("who")], method="evidence")
+    >>> terms = [mh.terms.Subject("who")]
+    >>> fit = mh.fit("x", "y", data=frame, terms=terms, method="evidence", order=2, sigma=0.1)
     >>> known, new = fit.predict(data={"x": [5, 5], "who": [0, "another"]})["sd"]
     >>> known < 0.1 < new
     True

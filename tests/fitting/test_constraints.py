@@ -41,6 +41,7 @@ def test_a_closed_fit_does_not_depend_on_where_x_starts(closed):
     assert_same_band(moved.predict(ANGLES + 77), closed.predict(), 0.01)
 
 
+@pytest.mark.slow
 def test_questions_go_round_the_circle(closed, tmp_path):
     median, lower, upper = closed.peak()["x"]
     assert abs((median + 180) % 360 - 181) < 4

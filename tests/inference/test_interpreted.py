@@ -13,5 +13,6 @@ def test_slow_ops_become_whole_array_calls_with_the_same_values():
     function = pytensor.function([x, y, flags], formula, mode=INTERPRETED)
     a, b = np.array([-800, 0.3, 800]), np.array([2, -0.5, -3])
     assert_allclose(function(a, b, a > 0), 2 * (a > 0) + a * b * np.logaddexp(0, a) + b.clip(-1, 1))
-    nodes = [node for node in function.maker.fgraph.toposort() if isinstance(node.op, Elemwise)]
+    nodes = function.maker.fgraph.toposort()
     assert max(len(node.inputs) for node in nodes) == 2
+    assert not any(isinstance(node.op, Elemwise) for node in nodes)

@@ -11,15 +11,10 @@ from tests.kernel.problems import END_SCALE, make_problem
 from tests.reference import FLAT_VARIANCE, exact
 
 # Order, design, drifts, columns.
+OTHERS = [(3, "gaps", 0, 2), (1, "regular", 0, 0), (4, "near_ties", 0, 0), (2, "gaps", 1, 0)]
 CASES = pytest.mark.parametrize(
     ("order", "design", "drifts", "columns"),
-    [
-        (2, "ties", 0, 0),
-        (3, "gaps", 0, 2),
-        (1, "regular", 0, 0),
-        (4, "near_ties", 0, 0),
-        (2, "gaps", 1, 0),
-    ],
+    [(2, "ties", 0, 0), *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHERS)],
 )
 
 
