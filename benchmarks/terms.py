@@ -15,6 +15,7 @@ from scipy import signal
 import pm_multihyp as mh
 
 POINTS, SUBJECTS, PERIOD = 400, 20, 0.05
+FIRST_SEED = 2000
 
 
 def linear(x, rng):
@@ -87,7 +88,7 @@ def coverage(case, seed, method):
 def beside_mgcv(case, seed, points):
     """Score the sum of the curve and the terms."""
     data, curve, parts = simulate(case, seed, int(points))
-    if not seed:
+    if seed == FIRST_SEED:
         fit(case, data, "evidence")  # This compiles.
     started, truth = time.process_time(), curve + sum(parts.values())
     ours = fit(case, data, "evidence")
@@ -134,7 +135,7 @@ def shapes_differ(seed):
 
 if __name__ == "__main__":
     study, *settings, count = sys.argv[1:]
-    seeds = range(int(count))
+    seeds = range(FIRST_SEED, FIRST_SEED + int(count))
     if study in ("chicks", "shapes"):
         one = chicks_differ if study == "chicks" else shapes_differ
         print(pd.DataFrame(map(one, seeds)).mean().to_string())

@@ -141,20 +141,23 @@ def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
     return shifted_curve(shifts, arrays, chain.continuous)[0]
 
 
-class Guide(NamedTuple):
-    """The spline's order; and about the precision and pull that the data give any coefficients."""
+class Latent(NamedTuple):
+    """What sampling a signal takes, beside its chain.
+
+    That is the spline's order, and about the precision and pull that the data give any coefficients.
+    """
 
     order: int
     hint: Any
 
 
-def declare_signal(chain: Chain, guide: Guide) -> TensorVariable:
+def declare_signal(chain: Chain, latent: Latent) -> TensorVariable:
     """Do as `declare_curve` does, for a chain that may have columns or be closed."""
     beside: Any = 0.0
     if not is_empty(chain.columns):
-        beside = chain.columns @ _declare_coefficients(chain.prior_root, *guide.hint)
+        beside = chain.columns @ _declare_coefficients(chain.prior_root, *latent.hint)
         chain = chain._replace(value=chain.value - beside)
-    return beside + (_declare_closed(chain, guide.order) if chain.closed else declare_curve(chain))
+    return beside + (_declare_closed(chain, latent.order) if chain.closed else declare_curve(chain))
 
 
 def _declare_coefficients(prior_root: Any, information: Any, pull: Any) -> TensorVariable:

@@ -28,12 +28,15 @@ def blend(
     )
     shape = shape_of(first.samples)
     is_rival = evenly_mixed(shape) < min(doubt.chance, 1 - doubt.chance)
+    # The chains of one may have had to run on for longer than the other's.
+    chain, draw = np.nonzero(is_rival)
+    taken = chain, draw * shape_of(second.samples)[1] // shape[1]
     samples = {name: own.copy() for name, own in first.samples.items()}
     for name, own in samples.items():
-        own[is_rival] = second.samples[name][is_rival]
+        own[is_rival] = second.samples[name][taken]
     stats = first.stats.copy(deep=True)
     for key, values in stats.items():
-        values.data[is_rival] = second.stats[key].data[is_rival]
+        values.data[is_rival] = second.stats[key].data[taken]
     return spec, replace(
         first,
         samples=samples | {"rival": is_rival.astype(float)},

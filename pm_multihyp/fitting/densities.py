@@ -32,6 +32,8 @@ class SpecDensity(Density):
     approximate = False
     # Whether it is run so often as to repay compiling, even if its likelihood stays in Python.
     is_sampled = False
+    # Whether the curve is among its variables.
+    has_curve = False
 
     def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any] | None = None) -> None:
         self.spec = spec
@@ -62,7 +64,7 @@ class SpecDensity(Density):
         structure, leaves = taken_apart(spec)
         data = {**(hints or {}), **leaves, **spec.lengths}
         # Only the graph that closes a sampled curve differs from one order to another.
-        order = spec.spline.order * (spec.spline.closed and isinstance(self, ShiftedDensity))
+        order = spec.spline.order * (spec.spline.closed and self.has_curve)
         program = shared_program((structure, self.approximate, native, order), build, data, point)
         super().__init__(program, data, point)
 
@@ -76,6 +78,8 @@ class SpecDensity(Density):
 
     def for_sampling(self, point: Point) -> Density:
         """Return the same density, compiled."""
+        if self.program.evaluate.native:
+            return self
         return CompiledDensity(self.spec, point, self.data).starting_at(self.start)
 
 
@@ -122,6 +126,8 @@ class LaplaceDensity(SpecDensity):
 
 class ShiftedDensity(CompiledDensity):
     """The exact density for another family, in which shifts of the stand-ins make the curve."""
+
+    has_curve = True
 
     def __init__(self, spec: Spec, point: Point, hints: Mapping[str, Any]) -> None:
         chain, count = spec.chain(point), len(spec.readings.y)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pm_multihyp.arrays import Floats, Point
-from pm_multihyp.data.intake import Observations, read
+from pm_multihyp.data.intake import Observations
 from pm_multihyp.fitting.blend import blend
 from pm_multihyp.fitting.choice import choose
 from pm_multihyp.fitting.curve import Fit
@@ -92,7 +92,7 @@ def fit(
         Covariates, seasons, smooths and subjects, from `pm_multihyp.terms`. They are added to the
         curve on the link scale, and read their columns from ``data``.
     draws, tune, chains, target_accept
-        As in ``pm.sample``. By default the chains are made as long as convergence needs, from 1,000
+        As in ``pm.sample``. By default the chains are made as long as convergence needs, from 500
         up to 16,000 draws each. For the other methods, ``draws`` sets the size of ``idata``.
     random_seed
         Anything that ``numpy.random.default_rng`` takes.
@@ -122,8 +122,7 @@ def fit(
     """
     sampling = Sampling(draws, tune, chains, target_accept)
     options = Options(method, family, order, noise, prior, as_terms(terms), sampling)
-    sizes = {"exposure": exposure, "trials": trials}
-    observations = read(x, y, sigma, data, family, options.covariates, **sizes)
+    observations = options.read(x, y, sigma, data, exposure=exposure, trials=trials)
     result = fit_observations(observations, options, random_seed, progressbar)
     result._warn_unless_converged()
     return result
@@ -145,8 +144,7 @@ def fit_quietly(
     Muting `fit`'s warning instead would change the filters of every thread.
     """
     checked = Options.of(**options)
-    sizes = {"exposure": exposure, "trials": trials}
-    observations = read(x, y, sigma, data, checked.family, checked.covariates, **sizes)
+    observations = checked.read(x, y, sigma, data, exposure=exposure, trials=trials)
     return fit_observations(observations, checked, random_seed, progressbar=False)
 
 
@@ -225,6 +223,7 @@ def _check(observations: Observations, options: Options, spec: Spec) -> None:
 def _usual_settings(spec: Spec) -> Settings:
     # Many dimensions keep the steps short by themselves; with few, long steps diverge.
     accept = float(np.interp(spec.lengths["basis"], [100, 800], [0.93, 0.8]))
-    # On small problems, threads lose more in taking turns at the interpreter than they gain.
-    threaded = spec.lengths["node"] * (spec.spline.order + 2) > 1500
+    # Terms and closed curves take turns at the interpreter, which only large problems make up for.
+    is_large = spec.lengths["node"] * (spec.spline.order + 2) > 1500
+    threaded = is_large or not (spec.terms or spec.spline.closed)
     return Settings(DEFAULT_DRAWS, _DEFAULT_TUNE, accept, joblib.cpu_count() if threaded else 1)

@@ -15,12 +15,13 @@ from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.wanted import Noise
 
 # The parts that have hyperparameters, in the order in which they are tried. The others are events.
-CONTINUOUS = "overdispersed", "varying", "correlated"
+CONTINUOUS = "richer terms", "overdispersed", "varying", "correlated"
 
 
 def has(spec: Spec, part: str) -> bool:
     """Whether the model has this part."""
     return {
+        "richer terms": bool(spec.terms and spec.terms.are_richer),
         "overdispersed": isinstance(spec.noise, CountNoise) and spec.noise.overdispersed,
         "varying": isinstance(spec.noise, VaryingNoise),
         "correlated": spec.noise.correlation is not None,
@@ -47,10 +48,15 @@ class Parts:
         """The size under which a jump is not believed."""
         return self.plan.pilot.least_jump
 
+    def free(self, noise: Noise) -> list[str]:
+        """Return the continuous parts to look for. Richer terms are a kind of correlated noise."""
+        of_terms = ["richer terms"] * bool(noise.correlated and self.plan.richer_terms)
+        return of_terms + [part for part in CONTINUOUS if getattr(noise, part, None) == "auto"]
+
     def stated(self, spec: Spec, noise: Noise) -> Spec:
         """Return the spec with each continuous part that the noise is said to have."""
         for part in CONTINUOUS:
-            spec = self.adding(spec, part) if getattr(noise, part) is True else spec
+            spec = self.adding(spec, part) if getattr(noise, part, None) is True else spec
         return spec
 
     def adding(self, spec: Spec, part: str, fitted: Candidate | None = None) -> Spec:
@@ -60,6 +66,8 @@ class Parts:
             return self.plan.with_varying_noise(spec, curve if self.uneven else None)
         if part == "correlated":
             return self.plan.with_correlation(spec)
+        if part == "richer terms":
+            return self.plan.with_richer_terms(spec)
         return _overdispersed(spec, True)
 
     def without(self, spec: Spec, part: str) -> Spec:
@@ -68,6 +76,8 @@ class Parts:
             return self.plan.with_constant_noise(spec)
         if part == "correlated":
             return self.plan.with_correlation(spec, False)
+        if part == "richer terms":
+            return self.plan.with_richer_terms(spec, False)
         if part == "overdispersed":
             return _overdispersed(spec, False)
         if part == "jumps":

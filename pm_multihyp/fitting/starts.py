@@ -25,6 +25,7 @@ _UNIT = {
     "correlation_reach": 0.2,
     "log_overdispersion": 0.1,
 }
+_TERM_UNIT = 0.2
 _REACH = {"log_scale": 0.7, "noise_log_scale": 0.7, "level": np.inf, "noise_level": np.inf}
 # Without a hyperprior the evidence can rise for ever as α grows; past this, nothing changes.
 _FLAT_REACH = 40.0
@@ -90,6 +91,7 @@ def _guide(spec: Spec) -> Guide:
     error = (2 * len(spec.readings.rows)) ** -0.5
     level = min(0.3, 20 * error) if spec.noise.fields else error
     unit = _UNIT | {"noise_level": level, "noise_power": min(0.1, 6 * error)}
+    unit |= dict.fromkeys(spec.terms.priors if spec.terms else (), _TERM_UNIT)
     reach = _REACH | dict.fromkeys(spec.readings.start(), np.inf)
     if (hyperprior := spec.spline.stiffness.hyperprior) != "wander":
         reach["u"] = _FLAT_REACH if hyperprior == "flat" else np.inf

@@ -15,7 +15,7 @@ from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.wanted import Noise
 from pm_multihyp.progress import Report
 
-# The log prior odds against each continuous part of the noise. Events have priors of their own.
+# The log prior odds against each continuous part. Events have priors of their own.
 _PRICE = 3.0
 _MOST_PASSES = 3
 # A part is in doubt if its chance lies between these. Even an unlikely jump would move a band far.
@@ -91,7 +91,7 @@ class Search:
 
     @property
     def _free_parts(self) -> list[str]:
-        free = [part for part in CONTINUOUS if getattr(self.noise, part) == "auto"]
+        free = self.fitter.parts.free(self.noise)
         return free + ["outliers"] * bool(self.noise.outliers) + ["jumps"] * self.seeks_jumps
 
     def _each_order(self, spec: Spec, known: Candidate | None = None) -> list[Candidate]:

@@ -18,7 +18,8 @@ from pm_multihyp.inference.sampling import Sampling, Settings
 from pm_multihyp.inference.search import Mode
 from pm_multihyp.progress import Report
 
-# A chain may take the steps of this many times its first length, at the usual steps a draw.
+_FIRST_LENGTH = 500
+# A chain may take the steps of this many times the draws that are kept, at the usual steps a draw.
 _MOST_LENGTHS, _USUAL_STEPS = 16, 15
 _PILOTS = 2
 _DRAWS_TO_ADAPT_TO = 200
@@ -39,10 +40,11 @@ class Run(NamedTuple):
         """Join the chains' continuations on."""
         joined = {name: np.hstack([own, later.samples[name]]) for name, own in self.samples.items()}
         stats = xr.concat([self.stats, later.stats], "draw", data_vars="all")
-        return Run(joined, stats, later.energies)
+        return Run(joined, stats, np.hstack([self.energies, later.energies]))
 
     def thinned(self, draws: int) -> Run:
-        """Keep so many evenly spaced draws of each chain."""
+        """Keep at most so many evenly spaced draws of each chain."""
+        draws = min(draws, self.stats.sizes["draw"])
         kept = np.linspace(self.stats.sizes["draw"] - 1, 0, draws).round().astype(int)[::-1]
         samples = {name: values[:, kept] for name, values in self.samples.items()}
         return Run(samples, self.stats.isel(draw=kept), self.energies[:, -draws:])
@@ -126,10 +128,11 @@ def sample_until_converged[Kind: Density](
         pilot = Settings(settings.tune, settings.tune // 2, 0.8)
         sampler = sampler.recentred(sampler.run(pilot, sampler.scattered(1)))
 
-    program, draws, length = mode.density.program, settings.draws, settings.draws
+    program, draws = mode.density.program, settings.draws
+    length = asked.draws or min(_FIRST_LENGTH, draws)
     checked = [name for name in program.names if name not in program.standard]
-    report(description=f"Sampling {asked.chains} chains of {draws:,} draws")
-    run = sampler.run(settings, sampler.scattered(asked.chains))
+    report(description=f"Sampling {asked.chains} chains of {length:,} draws")
+    run = sampler.run(settings._replace(draws=length), sampler.scattered(asked.chains))
     while True:
         kept = run.thinned(draws)
         diverging, steps = (float(run.stats[name].mean()) for name in ("rate", "n_steps"))
@@ -144,7 +147,8 @@ def sample_until_converged[Kind: Density](
         if restart and not asked.target_accept:
             settings = settings._replace(target_accept=1 - (1 - settings.target_accept) / 3)
         report(description=f"Not yet converged: sampling {length:,} more draws a chain")
-        more = sampler.run(settings._replace(draws=length), sampler.resuming(run), length // draws)
+        stride = max(length // draws, 1)
+        more = sampler.run(settings._replace(draws=length), sampler.resuming(run), stride)
         run, length = more if restart else kept.then(more), 2 * length
 
     stats = kept.stats.drop_vars("rate").assign(energy=(("chain", "draw"), kept.energies))

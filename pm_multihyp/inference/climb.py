@@ -1,6 +1,7 @@
 """Local maximisation and curvature of a function that returns its value and gradient."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,9 @@ def climb(
     ``unit`` is a typical uncertainty of each coordinate, and gradients are measured in it. A
     coordinate with no reach is held fixed.
     """
-    base = objective(start)[0]
+    # SciPy starts where we have just been, and as a rule ends where it has just been.
+    evaluated = lru_cache(1)(lambda entries: objective(np.frombuffer(entries).copy()))
+    base = evaluated(start.tobytes())[0]
     if not np.isfinite(base):
         return Summit(start, -np.inf, False)
 
@@ -49,7 +52,7 @@ def climb(
 
     def loss(offset: Floats) -> tuple[float, Floats]:
         position, stretch = place(offset)
-        value, gradient = objective(position)
+        value, gradient = evaluated(position.tobytes())
         if np.isfinite(value) and np.isfinite(gradient).all():
             return base - value, -stretch * gradient[free]
         # The line search backs away from a steep bowl, but gives up on an infinity.
@@ -62,7 +65,7 @@ def climb(
         )
         # After a failed line search, SciPy reports the last trial's value beside an earlier x.
         position, stretch = place(result.x)
-        value, gradient = objective(position)
+        value, gradient = evaluated(position.tobytes())
     converged = np.abs(stretch * gradient[free]).max() < max(10 * tolerance, 1e-2)
     return Summit(position, value, bool(converged))
 

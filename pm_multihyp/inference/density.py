@@ -59,6 +59,11 @@ class Density:
         value, gradient, _, _ = self._evaluate(flat, self._sizes, *self._arguments)
         return float(value), gradient
 
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """What the program's function takes after the flat vector."""
+        return self._sizes, *self._arguments
+
     def log_likelihood(self, flat: Floats) -> float:
         """Return the log density of the observed variables, with any potentials."""
         return float(self._evaluate(flat, self._sizes, *self._arguments)[2])

@@ -1,7 +1,7 @@
 """NUTS on a `Density`, by nutpie."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,10 +10,64 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.inference.density import Density
 from pm_multihyp.inference.laplace import Normal
 from pm_multihyp.inference.sampling import Settings
+from pm_multihyp.internals.callback import nutpie_model
 from pm_multihyp.progress import Report
 
 # In these coordinates a draw takes 15 or 31 steps. Longer ones are lost in a tail.
 _MAX_DEPTH = 7
+
+
+class _Target(NamedTuple):
+    """The density as nutpie sees it.
+
+    nutpie would turn an exception into a panic that hides its message. So Python's are kept in
+    ``errors``. Compiled code leaves the flat vector that caused one in ``failed_at``, else NaN.
+    """
+
+    density: Density
+    normal: Normal
+    failed_at: Floats
+    errors: list[Exception]
+
+    def model(self, flat: Floats) -> Any:
+        """Return the model for one chain, which starts near this flat vector."""
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        density, normal, failed_at, _ = self
+        start = normal.whiten(flat)
+
+        def initial_point(seed: int) -> Floats:
+            """nutpie asks again if the density is not finite there."""
+            return np.random.default_rng(seed).normal(start, 0.05)
+
+        if native := density.program.evaluate.native:
+            return nutpie_model(native, density.arguments, normal[:3], initial_point, failed_at)
+        return from_pyfunc(
+            len(start),
+            make_logp_fn=lambda: self._log_density,
+            make_expand_fn=lambda *_: lambda white: {"flat": normal.colour(white)},
+            expanded_dtypes=[np.dtype(float)],
+            expanded_shapes=[start.shape],
+            expanded_names=["flat"],
+            make_initial_point_fn=initial_point,
+        )
+
+    def raise_any_error(self) -> None:
+        """Raise it in the caller's thread."""
+        if self.errors:
+            raise self.errors[0]
+        if not np.isnan(self.failed_at).all():
+            self.density(self.failed_at)
+
+    def _log_density(self, white: Floats) -> tuple[float, Floats]:
+        try:
+            value, gradient = self.density(self.normal.colour(white))
+        except Exception as error:
+            self.errors.append(error)
+            return np.nan, white
+        coupled = self.normal.coupled
+        gradient[coupled] = gradient[coupled].dot(self.normal.root)
+        return value, gradient
 
 
 def sample(
@@ -31,39 +85,17 @@ def sample(
     """
     # nutpie takes a second to import, which the other methods need not wait for.
     import nutpie
-    from nutpie.compiled_pyfunc import from_pyfunc
 
-    index, root, length = normal.coupled, normal.root, settings.tune + settings.draws
-    done, errors = np.zeros(len(starts)), list[Exception]()
-
-    def log_density(white: Floats) -> tuple[float, Floats]:
-        try:
-            value, gradient = density(normal.colour(white))
-        except Exception as error:
-            # nutpie would turn it into a panic that hides its message.
-            errors.append(error)
-            return np.nan, white
-        gradient[index] = gradient[index].dot(root)
-        return value, gradient
+    length, done = settings.tune + settings.draws, np.zeros(len(starts))
+    target = _Target(density, normal, np.full(starts.shape[1], np.nan), [])
 
     def launch(chain: int) -> Any:
         def watch(progress: list[Any]) -> None:
             done[chain] = progress[0].finished_draws
             report(total=len(starts) * length, completed=done.sum())
 
-        start = normal.whiten(starts[chain])
-        target = from_pyfunc(
-            len(start),
-            make_logp_fn=lambda: log_density,
-            make_expand_fn=lambda *_: lambda white: {"flat": normal.colour(white)},
-            expanded_dtypes=[np.dtype(float)],
-            expanded_shapes=[start.shape],
-            expanded_names=["flat"],
-            # nutpie asks again if the density is not finite there.
-            make_initial_point_fn=lambda seed: np.random.default_rng(seed).normal(start, 0.05),
-        )
         return nutpie.sample(
-            target,
+            target.model(starts[chain]),
             **settings._replace(cores=1)._asdict(),
             chains=1,
             maxdepth=_MAX_DEPTH,
@@ -79,7 +111,7 @@ def sample(
         for chain in range(len(starts) + settings.cores - 1):
             running += [launch(chain)] if chain < len(starts) else []
             if running and chain >= settings.cores - 1:
-                traces.append(_wait_for(running[0], errors))
+                traces.append(_wait_for(running[0], target))
                 running.pop(0)
     finally:
         # After an interrupt, nutpie would run on in the background.
@@ -89,15 +121,14 @@ def sample(
     return flats, xr.concat([_statistics(trace) for trace in traces], "chain")
 
 
-def _wait_for(sampler: Any, errors: list[Exception]) -> xr.DataTree:
+def _wait_for(sampler: Any, target: _Target) -> xr.DataTree:
     """Return a chain's trace, or raise the first error that any chain's density met."""
     while True:
         try:
             with suppress(TimeoutError):
                 return sampler.wait(timeout=0.2)
         finally:
-            if errors:
-                raise errors[0]
+            target.raise_any_error()
 
 
 def _statistics(trace: xr.DataTree) -> xr.Dataset:

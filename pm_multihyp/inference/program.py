@@ -1,7 +1,7 @@
 """A PyMC model's log density and its gradient, compiled with all data and shapes as inputs."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from pm_multihyp.distributions.wander import Hint, Preconditioner
 from pm_multihyp.inference.interpreted import INTERPRETED
 from pm_multihyp.inference.levels import Level, level_of
 from pm_multihyp.internals.graphs import UNCOMPILED, bare_function
+from pm_multihyp.internals.jit import call
 from pm_multihyp.precision import double_precision
 
 # That rewrite is for sparse matrices, and would warn of a missing BLAS that Numba does not need.
@@ -25,10 +26,11 @@ _NATIVE = get_mode("NUMBA").excluding("local_usmm")
 
 
 class Compiled(NamedTuple):
-    """A function whose last arguments stand for these shared variables."""
+    """A function whose last arguments stand for these shared variables, and any ``native`` code."""
 
     function: Callable[..., Any]
     shared: list[TensorSharedVariable]
+    native: Any = None
 
     def arguments(self, data: Mapping[str, Any]) -> list[Any]:
         """Return those arguments: from ``data`` by name, or else as the model holds them."""
@@ -107,7 +109,9 @@ class Program:
         function = pm.compile(
             inputs, outputs, mode=mode, on_unused_input="ignore", trust_input=True
         )
-        return Compiled(bare_function(function) if self._native else _guarded(function), shared)
+        if not self._native:
+            return Compiled(_guarded(function), shared)
+        return Compiled(partial(call, native := bare_function(function)), shared, native)
 
     @cached_property
     @double_precision()

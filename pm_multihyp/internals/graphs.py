@@ -1,8 +1,6 @@
 """The seam between PyTensor's graphs and Numba."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pytensor.compile import Mode
@@ -11,8 +9,6 @@ from pytensor.link.numba.dispatch.basic import (
     numba_funcify,
     register_funcify_default_op_cache_key,
 )
-
-from pm_multihyp.internals.jit import call
 
 # For graphs that run once.
 UNCOMPILED = Mode("py", "fast_compile")
@@ -29,10 +25,10 @@ def runs_in_python(op_type: type) -> None:
             return generate_fallback_impl(op, node)
 
 
-def bare_function(function: Any) -> Callable[..., Any]:
+def bare_function(function: Any) -> Any:
     """Return the Numba code inside a PyTensor function, for threads to run side by side.
 
     It has no shared workspace, checks nothing, and releases the interpreter's lock.
     """
     function.vm.jit_fn.targetoptions["nogil"] = True
-    return partial(call, function.vm.jit_fn)
+    return function.vm.jit_fn

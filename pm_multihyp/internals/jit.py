@@ -13,12 +13,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 _PACKAGE = Path(__file__).parents[1]
-_UNCOMPILED = "chain", "columns", "layout", "loop"
+# No function that is kept on disk under the digest depends on these files.
+_OUTSIDE_DIGEST = "callback", "chain", "columns", "graphs", "layout", "loop"
 _SOURCES = sorted(
     path
     for folder in ("kernel", "internals")
     for path in _PACKAGE.glob(f"{folder}/*.py")
-    if path.stem not in _UNCOMPILED
+    if path.stem not in _OUTSIDE_DIGEST
 )
 SOURCE_DIGEST = sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 

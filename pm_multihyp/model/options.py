@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from pm_multihyp.checks import check_choice
+from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.data.support import check_noise
 from pm_multihyp.inference.sampling import Sampling
 from pm_multihyp.kernel import ORDERS
@@ -59,6 +60,10 @@ class Options:
     def covariates(self) -> list[Any]:
         """The names of the columns that the terms read."""
         return [term.reads for term in self.terms if term.reads is not None]
+
+    def read(self, x: Any, y: Any, sigma: Any, data: Any, **sizes: Any) -> Observations:
+        """Check the data, and any exposure or trials, as this family and these terms need them."""
+        return read(x, y, sigma, data, self.family, self.covariates, **sizes)
 
     def noise_wanted(self, sigma_is_given: bool) -> Noise:
         """Return the noise to have or look for, with False for each part that cannot apply."""

@@ -1,5 +1,7 @@
 """From observations and a prior to a `Spec`."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -115,6 +117,10 @@ class Plan:
             else None
         )
         return replace(spec, noise=replace(spec.noise, correlation=correlation))
+
+    def with_richer_terms(self, spec: Spec, richer: bool = True) -> Spec:
+        """Return one of this plan's specs with its `richer_terms`, or with those asked for."""
+        return replace(spec, terms=self.richer_terms if richer else self._terms)
 
     def _spline(self, pooled: Floats) -> Spline:
         x = self._xy[0]
@@ -265,10 +271,20 @@ class Plan:
 
     @cached_property
     def _terms(self) -> Terms | None:
-        if not self.terms:
-            return None
+        return self._prepared(self.terms) if self.terms else None
+
+    @cached_property
+    def richer_terms(self) -> Terms | None:
+        """The terms, each as rich as it may be; unless none may be richer within the limits."""
+        if any(term.richer for term in self.terms):
+            with suppress(ValueError):
+                terms = self._prepared([term.richer or term for term in self.terms])
+                return replace(terms, are_richer=True)
+        return None
+
+    def _prepared(self, terms: Sequence[Term]) -> Terms:
         y = self._on_link(self.rows)
-        return Terms.of(self.terms, self.observations, self.rows, y, self._scales[1])
+        return Terms.of(terms, self.observations, self.rows, y, self._scales[1])
 
     @cached_property
     def pilot(self) -> Pilot:

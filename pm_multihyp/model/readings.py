@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pm_multihyp.arrays import Floats, Integers, Point
-from pm_multihyp.distributions.latent import Guide, LaplaceEvidence, declare_excess, declare_signal
+from pm_multihyp.distributions.latent import Latent, LaplaceEvidence, declare_excess, declare_signal
 from pm_multihyp.distributions.signals import declare_marginal
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed, with_excess
@@ -97,10 +97,10 @@ class Readings(ABC):
         """Return the chain of normal data that the kernel works on, with all independent noise."""
 
     @abstractmethod
-    def observe(self, signal: Signal, guide: Guide | None) -> None:
+    def observe(self, signal: Signal, latent: Latent | None) -> None:
         """Add the likelihood to the model in context.
 
-        A curve that cannot be integrated out exactly is among the variables or, given no ``guide``
+        A curve that cannot be integrated out exactly is among the variables or, given no ``latent``
         to those, integrated out by Laplace's method.
         """
 
@@ -135,7 +135,7 @@ class NormalReadings(Readings):
             log_sigma = add_at(log_sigma, place, growth)
         return signal.chain._replace(log_sigma=log_sigma)
 
-    def observe(self, signal: Signal, guide: Guide | None) -> None:
+    def observe(self, signal: Signal, latent: Latent | None) -> None:
         declare_marginal("y", self.for_kernel(signal), signal.centre, self.y, dims="point")
         if self.scatter is not None:
             self.scatter.observe(signal.chain.log_sigma)
@@ -162,15 +162,15 @@ class FamilyReadings(Readings):
     def for_kernel(self, signal: Signal) -> Chain:
         return with_excess(self._stand_ins(signal), signal.excess)
 
-    def observe(self, signal: Signal, guide: Guide | None) -> None:
+    def observe(self, signal: Signal, latent: Latent | None) -> None:
         chain, family, y, centre, excess = self.observed(signal)
-        if guide is None:
+        if latent is None:
             evidence = LaplaceEvidence(self.family, chain.continuous)
             parameters = self.size, excess, signal.chain.log_sigma, pm.math.log(family.tail)
             pm.Potential("y", evidence(*chain.arrays, *chain.further, y, centre, *parameters)[0])
             return
         whole = chain._replace(log_sigma=pm.math.log(pm.math.exp(2 * chain.log_sigma) + excess) / 2)
-        f = declare_signal(whole, guide)
+        f = declare_signal(whole, latent)
         if not isinstance(signal.overdispersion, float):
             f = declare_excess(f, chain, excess, pt.arange(y.shape[0]))
         elif not signal.outliers.is_empty:

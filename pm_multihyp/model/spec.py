@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 
 from pm_multihyp.arrays import Floats, Point
-from pm_multihyp.distributions.latent import Guide
+from pm_multihyp.distributions.latent import Latent
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
 from pm_multihyp.likelihoods.families import FAMILIES
@@ -94,8 +94,8 @@ class Spec:
             if spec.terms:
                 spec.terms.declare()
             signal = spec.signal(model.named_vars, pm.Deterministic)
-            guide = Guide(self.spline.order, spec.terms.hint if spec.terms else None)
-            spec.readings.observe(signal, None if approximate else guide)
+            latent = Latent(self.spline.order, spec.terms.hint if spec.terms else None)
+            spec.readings.observe(signal, None if approximate else latent)
         return model
 
     @property

@@ -122,11 +122,13 @@ class Spline:
         return replace(self, ends=Ends(5.0, 0.1), spacing=spacing)
 
     def steadied(self, x: Floats) -> Spline:
-        """Return the spline with a limit on how far it swings between sparse x, such as doses.
+        """Return the spline with a limit on how far it swings between sparse, sorted x: doses.
 
         No datum says that α is not tiny there. The limit grows as the spacing shrinks, and a lone
         gap among closer x has none, since the curve beside it may really be steep.
         """
+        if np.diff(x).max() <= _SPARSE * (x[-1] - x[0]):
+            return self
         gaps = np.diff(distinct := np.unique(x))
         beside = np.pad(gaps, 1)
         spacing = np.minimum(gaps, 2 * np.maximum(beside[:-2], beside[2:]))

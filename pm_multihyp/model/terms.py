@@ -119,6 +119,8 @@ class Terms:
         Where each entry of the prior's root lies, among a zero and then the terms' roots' entries.
     hint
         For sampling them, about the precision and the pull that the data give the coefficients.
+    are_richer
+        Whether the search has put richer terms in the place of those that were asked for.
     """
 
     parts: tuple[PreparedTerm, ...]
@@ -126,6 +128,7 @@ class Terms:
     source: Integers
     amplitude: float
     hint: tuple[Floats, Floats] | None = None
+    are_richer: OutsideGraph[bool] = False
 
     @classmethod
     def of(

@@ -1,12 +1,13 @@
-"""A level, and perhaps a slope, for each of many subjects."""
+"""A level, and perhaps a slope and a bend, for each of many subjects."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.checks import check_choice
 from pm_multihyp.terms.term import Context, Named, Term
 
 
@@ -20,6 +21,9 @@ class Subject(Term):
         The name in ``data`` of the subjects' labels, of any type.
     slope
         Whether each has a slope in x too. Its correlation with the level is learned.
+    bend
+        Whether each has a curvature as well as its slope. "auto" adds it where the data show it,
+        unless the noise is stated to be independent.
 
     Examples
     --------
@@ -34,14 +38,28 @@ class Subject(Term):
 
     column: str
     slope: bool = False
+    bend: bool | Literal["auto"] = "auto"
 
     is_sample = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.bend, bool):
+            check_choice("bend", self.bend, ["auto", True, False])
+        if self.bend is True and not self.slope:
+            raise ValueError("A subject's bend needs its slope. Pass slope=True as well.")
+
+    @property
+    def richer(self) -> Subject | None:
+        """Departures from a line would otherwise count as independent noise, though they last."""
+        return replace(self, bend=True) if self.slope and self.bend == "auto" else None
 
     @property
     def priors(self) -> dict[str, tuple[float, float]]:
         """With a slope, the correlation is the tanh of the ``lean``."""
-        of_slope = {"log_slope_scale": (-1.0, 1.5), "lean": (0.0, 1.0)}
-        return super().priors | (of_slope if self.slope else {})
+        of_slope = {"log_slope_scale": (-1.0, 1.5), "lean": (0.0, 1.0)} if self.slope else {}
+        of_bend = {"log_bend_scale": (-2.0, 1.5)} if self.bend is True else {}
+        return super().priors | of_slope | of_bend
 
     def is_grouped_by(self, column: pd.Series) -> bool:
         """Numbers are labels too."""
@@ -49,30 +67,54 @@ class Subject(Term):
 
     def learn(self, context: Context) -> dict[str, Any]:
         """Standardise x, so that the level is that at its mean."""
-        return {"centre": context.x.mean(), "sd": context.x.std()}
+        x = context.x
+        return {"centre": x.mean(), "sd": x.std(), "low": x.min(), "high": x.max()}
 
     def features(self, x: Floats, values: Any, learned: Named) -> Floats:
-        """Return a constant, and perhaps x."""
-        return np.vander((x - learned["centre"]) / learned["sd"], 1 + self.slope, increasing=True)
+        """Return a constant, perhaps x, and perhaps a parabola that goes on along its tangents."""
+        place = (x - learned["centre"]) / learned["sd"]
+        features = np.vander(place, self._size, increasing=True)
+        if self.bend is True:
+            beyond = (x - x.clip(learned["low"], learned["high"])) / learned["sd"]
+            features[:, 2] -= 1 + beyond**2
+        return features
 
     def root(self, library: Any, point: Named, learned: Named) -> Any:
-        """Return the level's sd, or the Cholesky factor for the level and the slope."""
+        """Return the level's sd, or the Cholesky factor for the level, the slope and any bend."""
         level = library.exp(point["log_scale"])
         if not self.slope:
             return level * np.ones(1)
-        slope, lean = library.exp(point["log_slope_scale"]), point["lean"]
-        entries = [level, 0 * level, slope * library.tanh(lean), slope / library.cosh(lean)]
-        return library.stack(entries).reshape((2, 2))
+        slope, lean, zero = library.exp(point["log_slope_scale"]), point["lean"], 0 * level
+        rows = [[level, zero], [slope * library.tanh(lean), slope / library.cosh(lean)]]
+        if self.bend is True:
+            rows = [[*row, zero] for row in rows]
+            rows.append([zero, zero, library.exp(point["log_bend_scale"])])
+        entries = [entry for row in rows for entry in row]
+        return library.stack(entries).reshape((self._size, self._size))
 
     def effects(self, learned: Named, levels: pd.Index | None) -> dict[str, Floats]:
-        """Return each subject's level and slope."""
+        """Return each subject's level, slope and bend."""
         assert levels is not None
-        parts = {"level": 1.0, "slope": 1 / learned["sd"]} if self.slope else {"level": 1.0}
-        names = [f"{part} of {subject}" for subject in levels for part in parts]
-        return dict(zip(names, np.diag(np.tile([*parts.values()], len(levels))), strict=True))
+        parts = self._parts(learned).items()
+        return {
+            f"{part} of {subject}": np.kron(is_own, weights)
+            for subject, is_own in zip(levels, np.eye(len(levels)), strict=True)
+            for part, weights in parts
+        }
 
     def spreads(self, root: Floats, learned: Named) -> dict[str, float]:
         """Return the population's sds."""
-        sds = np.linalg.norm(root, axis=1)
-        of_slopes = {"sd of slopes": sds[1] / learned["sd"]} if self.slope else {}
-        return {"sd of levels": sds[0]} | of_slopes
+        parts = self._parts(learned).items()
+        return {f"sd of {part}s": float(np.linalg.norm(weights @ root)) for part, weights in parts}
+
+    @property
+    def _size(self) -> int:
+        return 1 + self.slope + (self.bend is True)
+
+    def _parts(self, learned: Named) -> dict[str, Floats]:
+        """Return the weights that give the value and its derivatives, at the mean x."""
+        sd = learned["sd"]
+        weights = np.array([[1, 0, -1], [0, 1 / sd, 0], [0, 0, 2 / sd**2]])
+        return dict(
+            zip(["level", "slope", "bend"], weights[: self._size, : self._size], strict=False)
+        )

@@ -93,6 +93,11 @@ class Term(ABC):
         """The mean and sd of each hyperparameter's normal prior."""
         return {"log_scale": (-0.5, 1.5)}
 
+    @property
+    def richer(self) -> Term | None:
+        """Any term with more features that the search may put in its place, if that is better."""
+        return None
+
     def is_grouped_by(self, column: pd.Series) -> bool:
         """Whether its column holds labels, each of which has coefficients of its own."""
         return False
