@@ -144,7 +144,7 @@ def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
 class Latent(NamedTuple):
     """What sampling a signal takes, beside its chain.
 
-    That is the spline's order, and about the precision and pull that the data give any coefficients.
+    That is the spline's order, and about the precision and pull that data give any coefficients.
     """
 
     order: int

@@ -37,7 +37,7 @@ class _Target(NamedTuple):
         start = normal.whiten(flat)
 
         def initial_point(seed: int) -> Floats:
-            """nutpie asks again if the density is not finite there."""
+            """Nutpie asks again if the density is not finite there."""
             return np.random.default_rng(seed).normal(start, 0.05)
 
         if native := density.program.evaluate.native:

@@ -153,7 +153,7 @@ class Poisson(Family):
     link, size_name, support = LOG, "exposure", "a whole number from 0 up"
 
     def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
-        pm.Poisson(name, self.size * pm.math.exp(f), observed=y, dims=dims)
+        pm.Poisson(name, self._bounded_mean(f), observed=y, dims=dims)
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return rng.poisson(np.minimum(self.mean(f), _LARGEST_MEAN))
@@ -183,6 +183,10 @@ class Poisson(Family):
     def cumulant(self, t: float, mean: Floats) -> Any:
         return mean * np.expm1(t)
 
+    def _bounded_mean(self, f: Any) -> Any:
+        """Return the expected count in a PyMC model, whose vague prior would overflow a draw."""
+        return pm.math.exp(pm.math.minimum(f + pm.math.log(self.size), np.log(_LARGEST_MEAN)))
+
 
 class NegativeBinomial(Poisson):
     """Counts with the same mean μ, and variance μ + μ² / ``tail``."""
@@ -190,9 +194,7 @@ class NegativeBinomial(Poisson):
     tail_name, tail_prior = "concentration", (2.5, 2.0)
 
     def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
-        pm.NegativeBinomial(
-            name, mu=self.size * pm.math.exp(f), alpha=self.tail, observed=y, dims=dims
-        )
+        pm.NegativeBinomial(name, mu=self._bounded_mean(f), alpha=self.tail, observed=y, dims=dims)
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return Poisson(self.size * rng.gamma(self.tail, 1 / self.tail, np.shape(f))).draw(f, rng)

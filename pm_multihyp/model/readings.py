@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pm_multihyp.arrays import Floats, Integers, Point
-from pm_multihyp.distributions.latent import Latent, LaplaceEvidence, declare_excess, declare_signal
+from pm_multihyp.distributions.latent import LaplaceEvidence, Latent, declare_excess, declare_signal
 from pm_multihyp.distributions.signals import declare_marginal
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed, with_excess
