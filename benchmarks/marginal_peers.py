@@ -12,7 +12,7 @@ import pm_multihyp as mh
 
 
 def marginal(log_alpha, y):
-    mh.MarginalSpline("t", log_alpha, 1.0, order=2, observed=y)
+    mh.MarginalSpline("t", log_alpha, 1.0, order=2, boundary="pinned", observed=y)
 
 
 def centred(log_alpha, y):

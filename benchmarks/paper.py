@@ -1,10 +1,13 @@
-"""The interpolation paper's experiments. Usage: paper.py table|saving|shapes|unequal"""
+"""The interpolation paper's experiments. Usage: paper.py table|saving|shapes|unequal|orders"""
 
 import sys
+from pathlib import Path
 
 import joblib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 import pm_multihyp as mh
 
@@ -55,6 +58,23 @@ def unequal():
     factors = pd.DataFrame(joblib.Parallel(-1)(map(joblib.delayed(_unequal), range(100))))
     print("Share called different:", (factors > 0).mean().to_dict())
     print("Largest log Bayes factor:", factors.max().round(1).to_dict())
+
+
+def orders():
+    """The posterior of a real order p on the spike, with one α and with nine."""
+    spike, ax = mh.datasets.load("spike"), plt.subplots(figsize=(6, 2.6), layout="constrained")[1]
+    for label, basis in {"one α": mh.basis.Constant(), "nine humps": mh.basis.Humps(9)}.items():
+        with pm.Model():
+            log_alpha = basis(spike.x) @ pm.Normal("u", -12, 5, shape=basis.size)
+            order = pm.Uniform("p", 0, 4)
+            mh.MarginalSpline("t", log_alpha, spike.sigma, order=order, observed=spike.y)
+            fit = mh.fit_model(random_seed=0, progressbar=False)
+        print(label, fit.summary().table.loc["p"].round(2).to_dict(), fit.diagnostics)
+        draws = np.ravel(fit.idata["posterior"]["p"])
+        ax.hist(draws, np.linspace(0, 4, 61), density=True, alpha=0.6, label=label)
+    ax.set(xlabel="order p", ylabel="posterior density")
+    ax.legend(frameon=False)
+    ax.figure.savefig(Path(__file__).parents[1] / "docs" / "orders.png", dpi=110)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@ from . import basis, covariance, datasets, paper, plots, terms, utility
 from .checks import ConvergenceWarning
 from .decisions.best import best_input
 from .decisions.experiment import next_inputs
+from .distributions.marginal import MarginalSpline
 from .distributions.recover import recover_curve
-from .distributions.splines import ExpSumSpline, MarginalSpline
+from .distributions.splines import ExpSumSpline
 from .distributions.sums import CovarianceSumNormal, ExpSumNormal, SumNormal
 from .distributions.wander import Wander
 from .fitting.block import AdaptiveCurve
@@ -15,6 +16,9 @@ from .inference.evidence import maximize_evidence
 from .loading import load
 from .model.prior import SplinePrior
 from .model.wanted import Noise
+from .own.defaults import Defaults
+from .own.fit import fit_model
+from .own.result import ModelFit
 from .studies.calibrate import calibrate
 from .studies.compare import compare
 from .studies.difference import difference
@@ -27,10 +31,12 @@ __all__ = [
     "AdaptiveCurve",
     "ConvergenceWarning",
     "CovarianceSumNormal",
+    "Defaults",
     "ExpSumNormal",
     "ExpSumSpline",
     "Fit",
     "MarginalSpline",
+    "ModelFit",
     "Noise",
     "SplinePrior",
     "SumNormal",
@@ -47,6 +53,7 @@ __all__ = [
     "fit",
     "fit_gp",
     "fit_many",
+    "fit_model",
     "load",
     "maximize_evidence",
     "next_inputs",

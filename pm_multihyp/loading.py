@@ -8,8 +8,9 @@ from pm_multihyp.files import netcdf
 from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.result import restore
 from pm_multihyp.gp.result import GPFit
+from pm_multihyp.own.result import ModelFit
 
-_KINDS = {kind._kind: kind for kind in (Fit, GPFit, CovarianceFit)}
+_KINDS = {kind._kind: kind for kind in (Fit, ModelFit, GPFit, CovarianceFit)}
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -17,7 +18,7 @@ def load(path: str | PathLike[str]) -> Any:
 
     Returns
     -------
-    Fit, GPFit or CovarianceFit
+    Fit, ModelFit, GPFit or CovarianceFit
         Whichever was saved.
 
     Examples

@@ -12,11 +12,16 @@ import pymc as pm
 import pytensor
 import pytest
 from numpy.testing import assert_allclose
+from pytensor.raise_op import CheckAndRaise
 from threadpoolctl import threadpool_info
 
 import pm_multihyp as mh
+from pm_multihyp.inference.chains import sample_until_converged
 from pm_multihyp.inference.climb import climb
 from pm_multihyp.inference.density import Density
+from pm_multihyp.inference.program import Program
+from pm_multihyp.inference.sampling import DENSE, Sampling
+from pm_multihyp.inference.search import Guide, find_modes
 from tests.helpers import assert_same_band, ml2, noisy_wave
 
 X, Y = noisy_wave(0)
@@ -32,7 +37,7 @@ def test_an_interrupt_that_numba_wraps_stops_fit_many(monkeypatch):
         mh.fit_many(X, [Y, -Y], n_jobs=1, method="evidence", progressbar=False)
 
 
-def test_an_error_in_the_density_reaches_the_user(monkeypatch):
+def test_an_error_in_a_python_density_reaches_the_user(monkeypatch):
     def fail_in_the_sampler(density, flat, evaluate=Density.__call__):
         if current_thread() is not main_thread():
             raise MemoryError("no room for the pivots")
@@ -40,7 +45,18 @@ def test_an_error_in_the_density_reaches_the_user(monkeypatch):
 
     monkeypatch.setattr(Density, "__call__", fail_in_the_sampler)
     with pytest.raises(MemoryError, match="no room"):
-        mh.fit(X, Y, order=2, noise="constant", progressbar=False)
+        mh.fit_gp(X[:, None], Y, progressbar=False)
+
+
+@pytest.mark.slow
+def test_an_error_in_a_compiled_density_does_too():
+    with pm.Model() as model:
+        value = pm.Normal("v")
+        pm.Potential("limit", CheckAndRaise(ValueError, "too far out")(value, value < 2))
+    density = Density(Program(model, native=True), {}, {"v": np.zeros(())})
+    mode, rng = find_modes(density, [density.start], Guide())[0], np.random.default_rng(0)
+    with pytest.raises(ValueError, match="too far out"):
+        sample_until_converged(mode, Sampling(), DENSE, rng, lambda **_: None)
 
 
 # Python warns of any fork beside threads, and that backend has no other way to start.

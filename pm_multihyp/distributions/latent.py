@@ -21,6 +21,7 @@ from pm_multihyp.distributions.evaluated import Evaluated
 from pm_multihyp.distributions.ops import SplineEvidence, SplineSolve
 from pm_multihyp.distributions.variables import (
     ChainRV,
+    drawable,
     is_empty,
     normal_logp,
     standard_normals,
@@ -66,6 +67,9 @@ class ShiftsRV(ChainRV):
     extended_signature = "[rng],[size],(c),(c),(p,p),(p),(m),(m),(m)->[rng],(k)"
     _print_name = ("Shifts", "\\operatorname{Shifts}")
     continuous = False
+
+    def check(self) -> None:
+        """Raise an error if the rest of the model does not suit the curve. A curve may set this."""
 
     @classmethod
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> TensorVariable:
@@ -118,6 +122,7 @@ class SignalShifts(pm.Continuous):
 
 @_logprob.register(ShiftsRV)
 def _shifts_logp(op: Any, values: Any, rng: Any, size: Any, *arrays: Any, **_: Any) -> Any:
+    op.check()
     chain = whole_chain(arrays)
     [shifts], (value, log_sigma) = values, chain[_DATA]
     curve = shifted_curve(shifts, chain, op.continuous)[0]
@@ -134,6 +139,7 @@ def _unshifted(op: Any, variable: Any, rng: Any, size: Any, *chain: Any) -> Tens
 def declare_curve(chain: Chain, prefix: str = "") -> TensorVariable:
     """Add a symbolic chain's shifts to the model in context, and return its curve at the data."""
     arrays = [pt.as_tensor(array) for array in chain.arrays]
+    arrays[0] = drawable(*arrays[:3])
     if all(map(is_empty, arrays[7:])):
         shifts = (Shifts if chain.continuous else GridShifts)(f"{prefix}shifts", arrays[:7])
     else:

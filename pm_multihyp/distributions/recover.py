@@ -9,6 +9,8 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.distributions.fractional import Dense, MarginalFractionalRV
+from pm_multihyp.distributions.marginal import level_in
 from pm_multihyp.distributions.signals import MarginalSignalRV, chain_of, is_one_sweep
 from pm_multihyp.distributions.variables import MarginalSplineRV
 from pm_multihyp.internals.graphs import UNCOMPILED
@@ -65,13 +67,13 @@ def recover_curve(
     (1, 50, 100)
     """
     model, tree = pm.modelcontext(model), trace.copy()
-    splines = [rv.name for rv in model.observed_RVs if _is_marginal(rv)]
+    splines = [rv.name for rv in model.observed_RVs if is_marginal(rv)]
     if name not in splines:
         raise ValueError(f"name={name!r} is not an observed MarginalSpline. Use one of {splines}.")
     variable, posterior = model[name], tree["posterior"].to_dataset()
-    rng, continuous = np.random.default_rng(random_seed), variable.owner.op.continuous
+    rng = np.random.default_rng(random_seed)
     every_draw = _evaluate_parameters(model, variable, posterior)
-    drawn = np.stack([_recover_batch(own, continuous, rng) for own in every_draw], axis=1)
+    drawn = np.stack([_recover_draw(variable.owner.op, own, rng) for own in every_draw], axis=1)
 
     named = model.named_vars_to_dims.get(name, [None] * variable.ndim)
     dims = ["chain", "draw", *(dim or f"{name}_dim_{i}" for i, dim in enumerate(named))]
@@ -92,10 +94,10 @@ def recover_curve(
     return tree
 
 
-def _is_marginal(variable: Any) -> bool:
+def is_marginal(variable: Any) -> bool:
     """Whether it is an open spline's, perhaps with drifts and jumps but with no terms."""
     op, arrays = variable.owner.op, variable.owner.inputs[2:]
-    return isinstance(op, MarginalSplineRV) or (
+    return isinstance(op, MarginalSplineRV | MarginalFractionalRV) or (
         isinstance(op, MarginalSignalRV) and is_one_sweep(chain_of(arrays))
     )
 
@@ -109,6 +111,24 @@ def _without_gaps(values: xr.DataArray, observed: xr.DataArray, along: str) -> x
         .drop_vars(observed.dims, errors="ignore")
         .assign_coords({along: index})
     )
+
+
+def mean_of(variable: Any) -> Any:
+    """Return such a variable's mean."""
+    parameters = variable.owner.inputs[2:]
+    return parameters[3 if isinstance(variable.owner.op, MarginalFractionalRV) else 5]
+
+
+def _recover_draw(op: Any, parameters: list[Any], rng: np.random.Generator) -> Any:
+    """Return what `recover` does, with the curve about the level that its ends were given."""
+    level, *parameters = parameters
+    if isinstance(op, MarginalFractionalRV):
+        *prior, mean, log_sigma, observed = parameters
+        dense = Dense(*prior, observed - mean, log_sigma)  # type: ignore[call-arg]
+        curve, family = dense.draw(rng), Gaussian(sigma=np.exp(log_sigma))
+        return curve + level, *replicate(family, observed, curve + mean, dense.held_out(mean), rng)
+    curve, *replicates = _recover_batch(parameters, op.continuous, rng)
+    return curve + level, *replicates
 
 
 def _recover_batch(parameters: list[Any], continuous: bool, rng: np.random.Generator) -> Any:
@@ -127,9 +147,13 @@ def _recover_batch(parameters: list[Any], continuous: bool, rng: np.random.Gener
 
 
 def _evaluate_parameters(model: pm.Model, variable: Any, posterior: xr.Dataset) -> list[Any]:
-    """Return the variable's parameters and observed value at each draw."""
+    """Return the variable's level, parameters and observed value at each draw."""
     _rng, _size, *parameters = variable.owner.inputs
-    outputs = [*parameters, model.rvs_to_values[variable].astype("float64")]
+    outputs = [
+        level_in(mean_of(variable)),
+        *parameters,
+        model.rvs_to_values[variable].astype("float64"),
+    ]
     inputs = [rv for rv in ancestors(outputs, blockers=model.free_RVs) if rv in model.free_RVs]
     # A parameter may be another observed variable, which then stands for its data.
     givens = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}

@@ -16,6 +16,7 @@ from pm_multihyp.distributions.ops import SplineEvidence
 from pm_multihyp.distributions.splines import LaidOutContinuousSpline, LaidOutSpline
 from pm_multihyp.distributions.variables import (
     ChainRV,
+    drawable,
     is_empty,
     standard_normals,
     unbatched_inputs,
@@ -31,12 +32,19 @@ def declare_marginal(name: str, chain: Chain, centre: Any, y: Any, dims: str) ->
 
     The chain holds variables, and its own values are not used.
     """
-    arrays = [*chain._replace(value=pt.full_like(y, centre)).arrays, *chain.further]
-    if not chain.closed and all(map(is_empty, arrays[7:-1])):
-        marginal = LaidOutContinuousSpline if chain.continuous else LaidOutSpline
-        marginal(name, arrays[:7], observed=y, dims=dims)
-    else:
-        MarginalSignal(name, arrays, observed=y, dims=dims)
+    marginal, parameters = marginal_of(chain._replace(value=pt.full_like(y, centre)))
+    marginal(name, parameters, observed=y, dims=dims)
+
+
+def marginal_of(chain: Chain) -> tuple[Any, list[Any]]:
+    """Return the simplest distribution of a chain's readings, and its parameters.
+
+    The chain's values stand for their mean.
+    """
+    arrays = [*chain.arrays, *chain.further]
+    if chain.closed or not all(map(is_empty, arrays[7:-1])):
+        return MarginalSignal, arrays
+    return LaidOutContinuousSpline if chain.continuous else LaidOutSpline, arrays[:7]
 
 
 class SignalEvidence(Evaluated):
@@ -85,7 +93,9 @@ class MarginalSignalRV(ChainRV):
         chain = Chain.of(inner[2:], True)
         rng, seed = standard_normals((2,), inner[0])
         rng, noise = standard_normals((chain.node.shape[0],), rng)
-        values = chain.value + SignalDraw()(*inner[2:], seed) + pt.exp(chain.log_sigma) * noise
+        log_alpha = drawable(chain.log_alpha, chain.width, chain.end_rows)
+        signal = SignalDraw()(log_alpha, *inner[3:], seed)
+        values = chain.value + signal + pt.exp(chain.log_sigma) * noise
         return cls(inputs=inner, outputs=[rng, values])(*outer)
 
 

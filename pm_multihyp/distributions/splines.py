@@ -1,5 +1,6 @@
-"""The exponential-sum spline as PyMC distributions: the curve, and noisy data from it."""
+"""The exponential-sum spline as a PyMC distribution, and the checks of its parameters."""
 
+from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
@@ -7,15 +8,17 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.distributions.shape_utils import convert_shape
-from pymc.pytensorf import convert_observed_data
-from pytensor.tensor import TensorConstant, TensorVariable
+from pytensor.graph import Variable
+from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from pm_multihyp.checks import check_between, check_choice
+from pm_multihyp.distributions.fractional import MAX_NODES, Fractional, differences
 from pm_multihyp.distributions.variables import (
     ContinuousMarginalSplineRV,
     ExpSumSplineRV,
     MarginalSplineRV,
+    check_length,
     first_differences,
 )
 from pm_multihyp.internals.graphs import UNCOMPILED
@@ -33,8 +36,9 @@ class ExpSumSpline(pm.Continuous):
     ----------
     log_alpha : tensor_like, shape (..., nodes)
         Log stiffness at each node. A scalar needs ``shape`` or ``dims``.
-    order : {1, 2, 3, 4}
-        Which difference is penalised. Order 2 gives cubic splines.
+    order : float or tensor_like
+        Which difference is penalised, up to 4. Order 2 gives cubic splines. Any but a whole number,
+        such as 1.5 or a random variable, takes dense algebra, pinned ends and at most 1,000 nodes.
     boundary : {"pinned", "wide", "flat"}
         "pinned" is the paper's: the curve is zero just before the first node. "wide" lets the
         curve start with a value, slope and so on that each reach about ``end_scale`` over the
@@ -61,22 +65,30 @@ class ExpSumSpline(pm.Continuous):
         cls,
         log_alpha: Any,
         *,
-        order: int = 2,
+        order: Any = 2,
         boundary: Boundary = "pinned",
         end_scale: float | None = None,
         **kwargs: Any,
     ) -> TensorVariable:
         """Create the variable outside a model."""
-        n = _count_values(log_alpha, kwargs.get("shape"))
-        layout = _lay_out(n, None, order, boundary, end_scale)
-        spline = spline_parameters(layout, _one_a_value("log_alpha", log_alpha, n))
-        return super().dist([*spline, np.arange(n), np.zeros(n), np.full(n, -np.inf)], **kwargs)
+        n = count_values(log_alpha, kwargs.get("shape"))
+        log_alpha, noiseless = one_a_value("log_alpha", log_alpha, n), np.full(n, -np.inf)
+        if (real := real_order(order, n)) is not None:
+            if boundary != "pinned" or log_alpha.ndim > 1:
+                raise ValueError("A real order has pinned ends, and no batches. Use a whole order.")
+            return Fractional.dist(
+                [log_alpha, real, np.zeros(()), np.zeros(n), noiseless], **kwargs
+            )
+        layout = lay_out(n, None, order, boundary, end_scale)
+        return super().dist(
+            layout.chain(log_alpha, np.arange(n), np.zeros(n), noiseless)[:7], **kwargs
+        )
 
     @staticmethod
     def precision(
         log_alpha: ArrayLike,
         *,
-        order: int = 2,
+        order: Any = 2,
         boundary: Boundary = "pinned",
         end_scale: float | None = None,
     ) -> sparse.csr_array:
@@ -93,8 +105,11 @@ class ExpSumSpline(pm.Continuous):
         if values.ndim != 1:
             raise ValueError(f"log_alpha has shape {values.shape}. Give one number a node.")
         n = len(values)
-        layout = _lay_out(n, None, order, boundary, end_scale)
-        cells, ends = layout.split(values)
+        if boundary == "pinned" and real_order(order, n) is not None:
+            rows = np.exp(values / 2)[:, None] * differences(order, n)[0]
+            return sparse.csr_array(rows.T @ rows)
+        layout = lay_out(n, None, order, boundary, end_scale)
+        (cells, ends), order = layout.split(values), int(order)
         start = sparse.csr_array(layout.end_rows @ first_differences(order))
         stencil = first_differences(order + 1)[-1]
         inside = sparse.diags_array(stencil, offsets=range(order + 1), shape=(n - order, n))
@@ -103,90 +118,8 @@ class ExpSumSpline(pm.Continuous):
         return sparse.csr_array(rows.T @ sparse.diags_array(weights) @ rows)
 
 
-class MarginalSpline(pm.Continuous):
-    """Noisy values of an `ExpSumSpline` curve, with the curve integrated out in linear time.
-
-    Its log density is the evidence for the hyperparameters. `recover_curve` draws the curve
-    afterwards. PyMC's own ``sample_posterior_predictive`` draws a *new* curve for each draw of
-    the hyperparameters, so its replicates do not follow the data; `recover_curve` also gives
-    replicates that do.
-
-    Parameters
-    ----------
-    log_alpha : tensor_like, shape (..., values)
-        Log stiffness at each value, or a scalar.
-    sigma : tensor_like
-        Standard deviation of the noise: a scalar, or one a value.
-    mean : tensor_like
-        Added to the curve: a scalar, or one a value.
-    x : array_like, optional
-        Where each value lies, in any order, ties allowed. It selects the continuous prior
-        exp(-½ ∫ α (y⁽ᵖ⁾)² dx), with log α between neighbouring x the mean of theirs. Without it
-        the values lie on the unit grid.
-    order, boundary, end_scale
-        As for `ExpSumSpline`.
-
-    Notes
-    -----
-    A NaN or masked entry of ``observed`` is a gap, and adds no free variable.
-
-    Examples
-    --------
-    >>> data = mh.datasets.load("spike")
-    >>> psi = mh.basis.Humps(9)(data.x)
-    >>> with pm.Model():
-    ...     u = pm.Normal("u", -10, 5, shape=9)
-    ...     t = mh.MarginalSpline("t", log_alpha=psi @ u, sigma=data.sigma, observed=data.y)
-    """
-
-    rv_type = MarginalSplineRV
-    rv_op = MarginalSplineRV.rv_op
-
-    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
-        """Keep gaps as NaN, which PyMC would otherwise impute."""
-        if observed is not None:
-            observed = convert_observed_data(observed)
-            if np.ma.isMaskedArray(observed):
-                filled = np.where(observed.mask, np.nan, observed.data)
-                observed = pt.constant(filled.astype(float))
-        return super().__new__(cls, name, *args, observed=observed, **kwargs)
-
-    @classmethod
-    def dist(
-        cls,
-        log_alpha: Any,
-        sigma: Any,
-        *,
-        mean: Any = 0.0,
-        x: ArrayLike | None = None,
-        order: int = 2,
-        boundary: Boundary = "pinned",
-        end_scale: float | None = None,
-        **kwargs: Any,
-    ) -> TensorVariable:
-        """Create the variable outside a model."""
-        sigma = pt.as_tensor(sigma)
-        if isinstance(sigma, TensorConstant) and not np.all(
-            (sigma.data > 0) & (sigma.data < np.inf)
-        ):
-            raise ValueError("sigma must be positive and finite: it is the noise's sd.")
-        positions = None if x is None else np.asarray(x, dtype=float)
-        n = _count_values(log_alpha, kwargs.get("shape") or getattr(positions, "shape", ()))
-        log_alpha, node = _one_a_value("log_alpha", log_alpha, n), np.arange(n)
-        if positions is not None:
-            if positions.shape != (n,) or not np.isfinite(positions).all():
-                raise ValueError(f"x must hold {n} finite numbers, one a value.")
-            positions, node = np.unique(positions, return_inverse=True)
-            log_alpha = _average_over_cells(log_alpha, node)
-        spline = spline_parameters(_lay_out(n, positions, order, boundary, end_scale), log_alpha)
-        log_sigma = _one_a_value("sigma", pt.log(sigma.astype("float64")), n)
-        parameters = [*spline, node, _one_a_value("mean", mean, n), log_sigma]
-        family = LaidOutSpline if positions is None else LaidOutContinuousSpline
-        return family.dist(parameters, **kwargs)
-
-
 class LaidOutSpline(pm.Continuous):
-    """`MarginalSpline` on the grid, given `spline_parameters` and then node, mean and log σ."""
+    """`MarginalSpline` on the grid, given a chain's first seven arrays, with a mean as values."""
 
     rv_type = MarginalSplineRV
     rv_op = MarginalSplineRV.rv_op
@@ -199,16 +132,28 @@ class LaidOutContinuousSpline(pm.Continuous):
     rv_op = ContinuousMarginalSplineRV.rv_op
 
 
-def spline_parameters(layout: Layout, log_alpha: TensorVariable) -> list[Any]:
-    """Return the first four parameters of a spline's random variable."""
-    cells, ends = layout.split(log_alpha)
-    return [cells, layout.width, layout.end_rows, ends]
+def real_order(order: Any, n: int) -> TensorVariable | None:
+    """Return the order as a variable, unless it is a whole number that the kernel takes."""
+    if isinstance(order, Variable) and order.ndim == 0:
+        variable = order.astype("float64")
+    elif isinstance(order, bool) or not (
+        isinstance(order, Real) and 0 < float(order) <= ORDERS[-1]
+    ):
+        raise ValueError(f"order={order!r} is out of range. Use one number above 0, and up to 4.")
+    elif order in ORDERS:
+        return None
+    else:
+        variable = pt.constant(order, dtype="float64")
+    if n > MAX_NODES:
+        raise ValueError(f"A real order takes at most {MAX_NODES:,} values. Use a whole order.")
+    return variable
 
 
-def _lay_out(
+def lay_out(
     n: int, nodes: np.ndarray | None, order: int, boundary: Boundary, end_scale: float | None
 ) -> Layout:
-    check_choice("order", order, ORDERS)
+    """Return the layout of n values on the grid, or else of these nodes, at a whole order."""
+    check_choice("order", order := int(order) if order in ORDERS else order, ORDERS)
     check_choice("boundary", boundary, get_args(Boundary))
     if boundary == "wide":
         check_between("end_scale", end_scale, 0)
@@ -221,25 +166,21 @@ def _lay_out(
     return continuous_layout(nodes, order, boundary, end_scale or 1.0)
 
 
-def _count_values(log_alpha: Any, shape: Any) -> int:
+def count_values(log_alpha: Any, shape: Any) -> int:
+    """Return the last entry of the shape, or if there is none, of log α's."""
     shape = tuple(convert_shape(shape) or ()) or tuple(pt.as_tensor(log_alpha).shape)
     if not shape:
         raise ValueError("log_alpha is a scalar, so the length is unknown. Pass shape= or dims=.")
     return int(pt.as_tensor(shape[-1]).eval(mode=UNCOMPILED))
 
 
-def _one_a_value(name: str, parameter: Any, n: int) -> TensorVariable:
+def one_a_value(name: str, parameter: Any, n: int, each: str = "value") -> TensorVariable:
+    """Give a parameter's last axis this length."""
     tensor = pt.atleast_1d(pt.as_tensor(parameter).astype("float64"))
     length = tensor.type.shape[-1]
     if length == 1:
         return pt.broadcast_to(tensor, (*tensor.shape[:-1], n))
     if length not in (None, n):
-        raise ValueError(f"{name} has {length} entries for {n} values. Give one, or one a value.")
+        raise ValueError(f"{name} has {length} entries for {n} {each}s. Give one, or one a {each}.")
+    tensor = tensor if length else check_length(tensor, n)
     return pt.specify_shape(tensor, (*[None] * (tensor.ndim - 1), n))
-
-
-def _average_over_cells(log_alpha: TensorVariable, node: np.ndarray) -> TensorVariable:
-    """Go from one entry a value to one a node, for the cell that ends there."""
-    count = np.bincount(node)
-    at_nodes = pt.zeros((*log_alpha.shape[:-1], len(count)))[..., node].inc(log_alpha) / count
-    return (at_nodes + at_nodes[..., np.maximum(np.arange(len(count)) - 1, 0)]) / 2

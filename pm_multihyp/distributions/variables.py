@@ -19,6 +19,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
+from pm_multihyp.distributions import in_jax  # noqa: F401 (It registers the Ops.)
 from pm_multihyp.distributions.ops import PLAIN, SplineDraw, SplineEvidence
 from pm_multihyp.kernel import Chain
 
@@ -27,6 +28,15 @@ def standard_normals(size: Any, rng: Any) -> tuple[Any, TensorVariable]:
     """Return the next random state and the draws, for use inside a symbolic random variable."""
     next_rng, draws = pm.Normal.dist(size=size, rng=rng, return_next_rng=True)
     return next_rng, draws
+
+
+def drawable(log_alpha: Any, width: Any, end_rows: Any) -> TensorVariable:
+    """Return log α within the limits past which a prior draw would overflow.
+
+    A vague hyperprior has such tails. At the limits, a cell's step has an sd of 1e87 or 1e-87.
+    """
+    usual = (2 * end_rows.shape[0] - 1) * pt.log(width)
+    return pt.minimum(pt.maximum(log_alpha, usual - 400), usual + 400)
 
 
 def rv_inputs(rng: Any, size: Any, parameters: Any) -> tuple[list[Any], list[Any]]:
@@ -78,6 +88,7 @@ class SplineRV(SymbolicRandomVariable):
         rng, normals = standard_normals((*size, width.shape[0] + 1, end_rows.shape[0]), rng)
         rng, noise = standard_normals((*size, node.shape[0]), rng)
         nothing = pt.zeros(0)
+        log_alpha = drawable(log_alpha, width, end_rows)
         chain = log_alpha, width, end_rows, end_log_weight, nothing, nothing, nothing
         states = SplineDraw.apply(*chain, *PLAIN, normals, continuous=cls.continuous)
         values = mean + states[..., node, 0] + pt.exp(log_sigma) * noise
@@ -116,7 +127,10 @@ def first_differences(order: int) -> np.ndarray:
 
 def check_length(value: TensorVariable, length: Any) -> TensorVariable:
     """Refuse a value of another length, which PyMC would let pass."""
-    message = "The value's length differs from the distribution's. Give it one entry a value."
+    message = (
+        "An array's length differs from the spline's, which is fixed when the model is built. For "
+        "data of another length build the model again; to predict, use mh.fit_model(model).predict."
+    )
     return CheckAndRaise(ValueError, message)(value, pt.eq(value.shape[-1], length))
 
 

@@ -26,7 +26,8 @@ def record(kind: Callable[..., Any], **entries: str | tuple[str, Codec]) -> Code
     """Return the codec of a record, from its keys in the file.
 
     Each key's value names the attribute that it holds, with a codec unless that is `PLAIN`. So an
-    attribute can be renamed without changing any file. None stands for itself.
+    attribute can be renamed without changing any file. None stands for itself, and an absent key
+    for the attribute's default.
     """
     pairs = {key: (own, PLAIN) if isinstance(own, str) else own for key, own in entries.items()}
 
@@ -38,7 +39,9 @@ def record(kind: Callable[..., Any], **entries: str | tuple[str, Codec]) -> Code
 
     def read(document: Any) -> Any:
         parts = {
-            name: _unless_none(codec.read, document[key]) for key, (name, codec) in pairs.items()
+            name: _unless_none(codec.read, document[key])
+            for key, (name, codec) in pairs.items()
+            if key in document
         }
         return kind(**parts)
 

@@ -72,7 +72,7 @@ ESTIMATE = record(
 
 _FIELD = record(Field, prefix="prefix", psi=("psi", SPARSE), hyperprior="hyperprior")
 
-_SPLINE = record(
+SPLINE = record(
     Spline,
     stiffness=("stiffness", _FIELD),
     order="order",
@@ -85,6 +85,7 @@ _SPLINE = record(
     spacing="spacing",
     leap="leap",
     closed="closed",
+    within="within",
 )
 
 _CORRELATION = record(Correlation, least="least", most="most", floor="floor")
@@ -103,7 +104,7 @@ _NOISE = one_of(
         "uneven": (UnevenNoise, record(UnevenNoise, **_VARYING, height="height")),
     }
 )
-_EVENTS = record(Events, name="name", place="place", variance="variance", stated="stated")
+EVENTS = record(Events, name="name", place="place", variance="variance", stated="stated")
 _CUTOFF = record(
     Cutoff, frequency="frequency", kept="kept", spacing="spacing", per_weight="per_weight"
 )
@@ -115,7 +116,7 @@ _READ = {
     "log_inflation": "log_inflation",
     "family": "family",
 }
-_READINGS = one_of(
+READINGS = one_of(
     {
         "normal": (NormalReadings, record(NormalReadings, **_READ, scatter=("scatter", _SCATTER))),
         "other": (
@@ -160,12 +161,12 @@ _TERMS = record(
 
 _SPEC = record(
     Spec,
-    spline=("spline", _SPLINE),
+    spline=("spline", SPLINE),
     noise=("noise", _NOISE),
-    readings=("readings", _READINGS),
+    readings=("readings", READINGS),
     terms=("terms", _TERMS),
-    jumps=("jumps", _EVENTS),
-    outliers=("outliers", _EVENTS),
+    jumps=("jumps", EVENTS),
+    outliers=("outliers", EVENTS),
     loosest=("loosest", _CUTOFF),
     stiffest=("stiffest", _CUTOFF),
 )
@@ -201,6 +202,7 @@ _PRIOR = record(
     shortest="shortest",
     period="period",
     monotone="monotone",
+    within="within",
 )
 _PARTS = record(
     Noise,
@@ -229,13 +231,13 @@ _OPTIONS = record(
     sampling=("sampling", _SAMPLING),
 )
 
-CURVE = record(
-    Record,
-    observations=("observations", OBSERVATIONS),
-    options=("options", _OPTIONS),
-    model=("spec", _SPEC),
-    estimate=("estimate", ESTIMATE),
-    seed="seed",
-    doubt=("doubt", record(Doubt, part="part", chance="chance")),
-    outlier_labels=("outlier_labels", ROW_LABELS),
-)
+RECORD: dict[str, Any] = {
+    "observations": ("observations", OBSERVATIONS),
+    "options": ("options", _OPTIONS),
+    "model": ("spec", _SPEC),
+    "estimate": ("estimate", ESTIMATE),
+    "seed": "seed",
+    "doubt": ("doubt", record(Doubt, part="part", chance="chance")),
+    "outlier_labels": ("outlier_labels", ROW_LABELS),
+}
+CURVE = record(Record, **RECORD)

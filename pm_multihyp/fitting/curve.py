@@ -11,6 +11,8 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from pm_multihyp.distributions.marginal import tagged
+from pm_multihyp.distributions.sites import Sites
 from pm_multihyp.distributions.wander import set_hint
 from pm_multihyp.files.schema import CURVE
 from pm_multihyp.fitting.densities import density_of
@@ -195,4 +197,11 @@ class Fit(Result[Record], Questions):
         )
         for name, hint in density_of(spec, typical).adapted_to_point(typical, 1.0).hints.items():
             set_hint(model, model[name], hint)
+        if spec.readings.is_exact and not (
+            spec.readings.is_pooled or spec.terms or spec.spline.closed
+        ):
+            # With this, fit_model can take the model too.
+            x = self._record.observations.given_x.iloc[spec.readings.rows]
+            sites = Sites(x.reset_index(drop=True), spec.spline.nodes - spec.spline.nodes[0])
+            tagged(model["y"], sites if spec.spline.continuous else None, spec.spline.boundary)
         return model

@@ -1,5 +1,6 @@
 """What the result of every model has: diagnostics, a summary, and a file."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -55,6 +56,7 @@ class Result[Contents: HasEstimate](ABC):
 
         For ML-II it is taken at the plugged-in hyperparameters, as in the paper. For the other
         methods they are integrated out by Laplace's approximation, which adds their Occam factors.
+        It is NaN if `fit_model` was given a trace, or sampled a model without finding its mode.
         """
         return self._record.estimate.log_evidence
 
@@ -75,7 +77,8 @@ class Result[Contents: HasEstimate](ABC):
         own, estimate = self._describe(), self._record.estimate
         facts, notes, checks = dict(own.facts), [estimate.verdict], estimate.checks
         how = "at the optimum" if self.method == "evidence" else "Laplace's approximation"
-        facts["log evidence"] = f"{self.log_evidence:.1f} ({how})"
+        if not math.isnan(self.log_evidence):
+            facts["log evidence"] = f"{self.log_evidence:.1f} ({how})"
         if self.method == "nuts":
             facts["sampling"] = (
                 f"R-hat {checks['rhat']:.3f}, smallest ESS {checks['ess']:.0f}, "

@@ -7,11 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pymc.initial_point import make_initial_point_fn
 
 from pm_multihyp.arrays import SMALL_STEP, Floats, Point
 from pm_multihyp.distributions.wander import Hint
 from pm_multihyp.inference.program import Program
+from pm_multihyp.internals.graphs import UNCOMPILED
+from pm_multihyp.internals.jit import compiling
+
+
+def initial_point(model: pm.Model) -> Point:
+    """Return PyMC's first value of each free variable."""
+    # Compiling the function would take longer than many a fit.
+    with compiling(), pytensor.config.change_flags(mode=UNCOMPILED):
+        return dict(make_initial_point_fn(model=model, return_transformed=False)(0))
 
 
 class Density:
@@ -48,10 +58,8 @@ class Density:
 
         It starts at ``point`` or, for any variable not in it, at the model's initial point.
         """
-        shapes = make_initial_point_fn(model=model, return_transformed=False)(0)
-        start = {
-            name: np.broadcast_to(point.get(name, at), at.shape) for name, at in shapes.items()
-        }
+        usual = initial_point(model).items()
+        start = {name: np.broadcast_to(point.get(name, at), at.shape) for name, at in usual}
         return Density(Program(model), {}, start)
 
     def __call__(self, flat: Floats) -> tuple[float, Floats]:

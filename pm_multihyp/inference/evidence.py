@@ -136,19 +136,37 @@ def maximize_evidence(
     if not names or model.discrete_value_vars:
         raise ValueError("model needs free variables, all continuous. Sum out any discrete ones.")
 
-    density = Density.of(model, start or {})
-    # A scan of the other variables would seek the very joint mode that integrating avoids.
-    scanned = cache(partial(_scan, density, integrate or names))
-    rng = np.random.default_rng(random_seed)
+    density, rng = Density.of(model, start or {}), np.random.default_rng(random_seed)
+    with progress("Maximising the evidence", starts, progressbar) as report:
+        modes = climb_from_many(
+            density, Guide(integrated=integrate), starts, bool(start), rng, report
+        )
+        return _rank(modes, model)
 
-    def scattered(report: Report) -> Iterator[Floats]:
+
+def climb_from_many[Kind: Density](
+    density: Kind,
+    guide: Guide,
+    starts: int,
+    is_start_given: bool,
+    rng: np.random.Generator,
+    report: Report,
+) -> list[Mode[Kind]]:
+    """Climb from the density's start, from a scan, and from starts scattered about those.
+
+    Most are about the scan, unless the user chose the start.
+    """
+    # A scan of the other variables would seek the very joint mode that integrating avoids.
+    scanned = cache(partial(_scan, density, guide.integrated or density.program.names))
+    scatter = 3 * ~density.entries_of(density.program.standard)
+
+    def scattered() -> Iterator[Floats]:
         for turn in range(starts):
-            centre = density.start if (turn % 4 == 1) != bool(start) else scanned()
-            yield centre + (turn > 1) * 3 * rng.standard_normal(len(centre))
+            centre = density.start if (turn % 4 == 1) != is_start_given else scanned()
+            yield centre + (turn > 1) * scatter * rng.standard_normal(len(centre))
             report(advance=1)
 
-    with progress("Maximising the evidence", starts, progressbar) as report:
-        return _rank(find_modes(density, scattered(report), Guide(integrated=integrate)), model)
+    return find_modes(density, scattered(), guide)
 
 
 def _scan(density: Density, names: Sequence[str]) -> Floats:
@@ -156,7 +174,7 @@ def _scan(density: Density, names: Sequence[str]) -> Floats:
 
     The evidence has plateaus, such as where α is huge, from which no gradient leads away.
     """
-    position, names = density.start, [own for own in names if own not in density.program.wandering]
+    position, names = density.start, [own for own in names if own not in density.program.standard]
     for name in [*names, *names]:
         trials = [position + shift * density.entries_of([name]) for shift in _SHIFTS]
         with np.errstate(all="ignore"):

@@ -1,6 +1,7 @@
 """Maximise over some variables Laplace's approximation to the integral over the others."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from scipy import optimize
@@ -8,7 +9,10 @@ from scipy import optimize
 from pm_multihyp.arrays import Floats
 from pm_multihyp.inference.climb import Summit, climb, curvature
 from pm_multihyp.inference.density import Density
-from pm_multihyp.inference.program import Program
+from pm_multihyp.inference.laplace import Normal, axes_and_sds
+
+# The integral has no gradient, so its curvature comes from differences over steps this long.
+_STEP = 0.05
 
 
 class Integrating:
@@ -16,26 +20,43 @@ class Integrating:
 
     def __init__(self, density: Density, names: Sequence[str]) -> None:
         self.inner, self._plain, self._under_integral = density.entries_of(names), density, density
-        model = density.program.model
-        if any(model.rvs_to_transforms[model[name]] for name in names):
-            point = density.point_at(density.start)
-            self._under_integral = Density(Program(model, integrated=names), density.data, point)
+        if (program := density.program.integrating(names)) is not density.program:
+            self._under_integral = Density(program, density.data, density.point_at(density.start))
+        # A root of the inner entries' covariance, where it was last measured.
+        self._root = np.eye(len(self.inner))[:, self.inner]
 
     def climb(self, start: Floats) -> Summit:
-        """Find the best outer entries, and then put the inner ones at their mode as declared."""
-        summit = _climb_outer(self._under_integral, start, self.inner)
+        """Find the best outer entries, and then put the inner ones at their mode as declared.
+
+        Any `Wander` is held, with its own hyperparameters.
+        """
+        held = self._plain.entries_of(self._plain.program.of_wanders)
+        summit = self._climb_outer(start, ~self.inner & ~held)
         mode = climb(self._plain, summit.position, reach=np.where(self.inner, np.inf, 0))
         return summit._replace(position=mode.position)
 
+    def normal(self, mode: Floats) -> Normal:
+        """Return Laplace's approximation, in which the inner entries follow the outer ones."""
+        coupled = ~self._plain.entries_of(self._plain.program.standard)
+        steps, centre = _STEP * np.eye(len(mode))[coupled & ~self.inner], self._integral(mode)
+        inner_root = self._root.copy()
+        bends, follows = np.zeros((len(steps), len(steps))), np.zeros((len(mode), len(steps)))
+        for (i, j), (one, other) in product(
+            combinations_with_replacement(range(len(steps)), 2), product((1, -1), repeat=2)
+        ):
+            moved = self._integral(centre.position + one * steps[i] + other * steps[j])
+            bends[j, i] = bends[i, j] = bends[i, j] - one * other * moved.value / (2 * _STEP) ** 2
+            follows[:, i] += (i == j and one == other) * one * moved.position / (4 * _STEP)
+        axes, sds = axes_and_sds(bends)
+        root = np.hstack([follows @ axes * sds, inner_root])[coupled]
+        log_integral = (
+            centre.value + np.log(sds).sum() + np.sum(~self.inner) * np.log(2 * np.pi) / 2
+        )
+        return Normal(centre.position, np.flatnonzero(coupled), root, float(log_integral))
 
-def _climb_outer(density: Density, start: Floats, inner: np.ndarray) -> Summit:
-    """Search without gradients, and start each inner climb from the best so far."""
-    root = np.eye(len(start))[:, inner]
-
-    def integrate(near: Floats, outer: Floats) -> Summit:
+    def _integral(self, base: Floats) -> Summit:
         """Climb where the last curvature is the identity, which takes only a few steps."""
-        base = near.copy()
-        base[~inner] = outer
+        density, root, inner = self._under_integral, self._root, self.inner
 
         def whitened(white: Floats) -> tuple[float, Floats]:
             value, gradient = density(base + root @ white)
@@ -52,17 +73,22 @@ def _climb_outer(density: Density, start: Floats, inner: np.ndarray) -> Summit:
         occam = np.sum(np.log(2 * np.pi / eigenvalues)) / 2
         return Summit(position, mode.value + occam, mode.converged)
 
-    best = integrate(start, start[~inner])
-    if inner.all():
-        return best
+    def _climb_outer(self, start: Floats, outer: np.ndarray) -> Summit:
+        """Search without gradients, and start each inner climb from the best so far."""
+        self._root = np.eye(len(start))[:, self.inner]
+        best = self._integral(start)
+        if not outer.any():
+            return best
 
-    def loss(outer: Floats) -> float:
-        nonlocal best
-        summit = integrate(best.position, outer)
-        best = max(best, summit, key=lambda own: own.value)
-        return -summit.value
+        def loss(entries: Floats) -> float:
+            nonlocal best
+            base = best.position.copy()
+            base[outer] = entries
+            summit = self._integral(base)
+            best = max(best, summit, key=lambda own: own.value)
+            return -summit.value
 
-    result = optimize.minimize(
-        loss, start[~inner], method="COBYQA", options={"final_tr_radius": 1e-3}
-    )
-    return best._replace(converged=best.converged and result.success)
+        result = optimize.minimize(
+            loss, start[outer], method="COBYQA", options={"final_tr_radius": 1e-3}
+        )
+        return best._replace(converged=best.converged and result.success)

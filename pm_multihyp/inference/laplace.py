@@ -12,6 +12,13 @@ from pm_multihyp.inference.density import Density
 _LEAST_CURVATURE = 0.01
 
 
+def axes_and_sds(bends: Floats) -> tuple[Floats, Floats]:
+    """Return the principal axes of the normal that has this curvature, and its sd along each."""
+    # A climb that failed can end where the density is not finite nearby.
+    eigenvalues, axes = np.linalg.eigh(np.nan_to_num(bends, nan=0, posinf=0, neginf=0))
+    return axes, np.maximum(np.abs(eigenvalues), _LEAST_CURVATURE) ** -0.5
+
+
 class Normal(NamedTuple):
     """A normal whose ``coupled`` entries have covariance root rootᵀ. The rest are standard.
 
@@ -27,10 +34,7 @@ class Normal(NamedTuple):
     def at_mode(cls, density: Density, coupled: Any) -> Normal:
         """Match the density among the masked entries, or all, at its start: a mode."""
         mode = density.start
-        # A climb that failed can end where the density is not finite nearby.
-        bends = np.nan_to_num(curvature(density, mode, coupled), nan=0, posinf=0, neginf=0)
-        eigenvalues, axes = np.linalg.eigh(bends)
-        sds = np.maximum(np.abs(eigenvalues), _LEAST_CURVATURE) ** -0.5
+        axes, sds = axes_and_sds(curvature(density, mode, coupled))
         log_integral = density(mode)[0] + np.log(sds).sum() + len(mode) * np.log(2 * np.pi) / 2
         return cls(
             mode,

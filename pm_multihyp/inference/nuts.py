@@ -13,9 +13,6 @@ from pm_multihyp.inference.sampling import Settings
 from pm_multihyp.internals.callback import nutpie_model
 from pm_multihyp.progress import Report
 
-# In these coordinates a draw takes 15 or 31 steps. Longer ones are lost in a tail.
-_MAX_DEPTH = 7
-
 
 class _Target(NamedTuple):
     """The density as nutpie sees it.
@@ -98,7 +95,6 @@ def sample(
             target.model(starts[chain]),
             **settings._replace(cores=1)._asdict(),
             chains=1,
-            maxdepth=_MAX_DEPTH,
             seed=int(rng.integers(2**63)),
             save_warmup=False,
             progress_bar=False,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
-from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from pytensor.tensor.sharedvar import TensorSharedVariable
 from pm_multihyp.distributions.wander import Hint, Preconditioner
 from pm_multihyp.inference.interpreted import INTERPRETED
 from pm_multihyp.inference.levels import Level, level_of
-from pm_multihyp.internals.graphs import UNCOMPILED, bare_function
+from pm_multihyp.internals.graphs import UNCOMPILED, bare_function, guarded
 from pm_multihyp.internals.jit import call
 from pm_multihyp.precision import double_precision
 
@@ -94,6 +93,22 @@ class Program:
             model[name] for name in self.names if name in {*integrated, *self.wandering}
         ]
 
+    @property
+    def of_wanders(self) -> list[str]:
+        """The wandering variables, and those that their priors read."""
+        read = set(ancestors([self.model[name] for name in self.wandering]))
+        return [rv.name for rv in self.model.free_RVs if rv in read]
+
+    def integrating(self, names: Collection[str]) -> Program:
+        """Return the program in which these variables' Jacobians count too."""
+        model = self.model
+        if all(
+            model[own] in self._integrated or not model.rvs_to_transforms[model[own]]
+            for own in names
+        ):
+            return self
+        return Program(model, integrated=[*names, *(rv.name for rv in self._integrated)])
+
     @cached_property
     @double_precision()
     def evaluate(self) -> Compiled:
@@ -110,7 +125,7 @@ class Program:
             inputs, outputs, mode=mode, on_unused_input="ignore", trust_input=True
         )
         if not self._native:
-            return Compiled(_guarded(function), shared)
+            return Compiled(guarded(function), shared)
         return Compiled(partial(call, native := bare_function(function)), shared, native)
 
     @cached_property
@@ -229,18 +244,4 @@ def _uncompiled(inputs: list[Any], outputs: list[Any]) -> Compiled:
     """Return a function that is quick to build, for a small graph."""
     inputs, outputs, shared = _with_data_as_inputs(inputs, outputs)
     options: dict[str, Any] = {"on_unused_input": "ignore", "trust_input": True}
-    return Compiled(_guarded(pytensor.function(inputs, outputs, UNCOMPILED, **options)), shared)
-
-
-def _guarded(function: Any) -> Callable[..., Any]:
-    """Let threads share a function that has one workspace.
-
-    It may also overflow on a wild step, from which optimisers and samplers back away by themselves.
-    """
-    lock = Lock()
-
-    def run(*arguments: Any) -> Any:
-        with lock, np.errstate(all="ignore"):
-            return function(*arguments)
-
-    return run
+    return Compiled(guarded(pytensor.function(inputs, outputs, UNCOMPILED, **options)), shared)

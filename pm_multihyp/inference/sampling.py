@@ -15,6 +15,8 @@ class Settings(NamedTuple):
     tune: int
     target_accept: float
     cores: int = 1
+    # In our own models' coordinates a draw takes 15 or 31 steps. Longer ones are lost in a tail.
+    maxdepth: int = 7
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,10 @@ class Sampling:
 
     def over(self, usual: Settings) -> Settings:
         """Return the usual settings, with those that were asked for in their place."""
-        return Settings(
-            self.draws or usual.draws,
-            self.tune or usual.tune,
-            self.target_accept or usual.target_accept,
-            usual.cores,
+        return usual._replace(
+            draws=self.draws or usual.draws,
+            tune=self.tune or usual.tune,
+            target_accept=self.target_accept or usual.target_accept,
         )
 
 

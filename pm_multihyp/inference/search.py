@@ -1,7 +1,7 @@
 """The search for a mode of any model's density, which every method starts from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -72,6 +72,18 @@ class Mode[Kind: Density]:
         return {name: at + (nearby[name] - at) / SMALL_STEP for name, at in self.point.items()}
 
 
+@dataclass(frozen=True)
+class NestedMode[Kind: Density](Mode[Kind]):
+    """A mode with these variables ``integrated``, whose `normal` lets the others vary too."""
+
+    integrated: Sequence[str]
+
+    @cached_property
+    def normal(self) -> Normal:
+        """Laplace's approximation within Laplace's approximation."""
+        return Integrating(self.density, self.integrated).normal(self.density.start)
+
+
 def find_modes[Kind: Density](
     density: Kind, starts: Iterable[Floats], guide: Guide
 ) -> list[Mode[Kind]]:
@@ -79,17 +91,27 @@ def find_modes[Kind: Density](
 
     Wandering variables are integrated out by their coordinates, and the guide's by dense algebra.
     """
-    if guide.integrated:
-        integrating, modes = Integrating(density, guide.integrated), []
-        for start in starts:
-            position, height, converged = integrating.climb(start)
-            point = density.point_at(position)
-            modes.append(
-                Mode(density.starting_at(position), point, height, converged, integrating.inner)
-            )
-    else:
-        modes = [_settle(density.starting_at(start), guide) for start in starts]
+    search = _settle_integrating if guide.integrated else _settle
+    modes = [search(density.starting_at(start), guide) for start in starts]
     return sorted(modes, key=lambda mode: -mode.height)
+
+
+def _settle_integrating[Kind: Density](density: Kind, guide: Guide) -> Mode[Kind]:
+    """Choose the variables that are not integrated; in turn with any wandering ones and theirs."""
+    program, has_settled = density.program, True
+    held = dict.fromkeys({*program.names} - {*program.of_wanders}, 0.0)
+    for _ in range(_MAX_ROUNDS):
+        if program.wandering:
+            wandered = _settle(density, replace(guide, reach={**guide.reach, **held}))
+            density, has_settled = wandered.density, wandered.converged
+        integrating = Integrating(density, guide.integrated)
+        position, height, converged = integrating.climb(density.start)
+        is_still = not program.wandering or np.abs(position - density.start).max() < _SETTLED
+        density = density.starting_at(position)
+        if is_still:
+            break
+    converged = bool(converged and has_settled and is_still)
+    return Mode(density, density.point_at(position), height, converged, integrating.inner)
 
 
 def _settle[Kind: Density](density: Kind, guide: Guide) -> Mode[Kind]:

@@ -1,14 +1,19 @@
 """The seam between PyTensor's graphs and Numba."""
 
 import warnings
+from collections.abc import Callable
+from threading import Lock
 from typing import Any
 
-from pytensor.compile import Mode
+import numpy as np
+from pytensor.compile import Mode, optdb
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.numba.dispatch.basic import (
     generate_fallback_impl,
     numba_funcify,
     register_funcify_default_op_cache_key,
 )
+from pytensor.tensor.blockwise import Blockwise
 
 # For graphs that run once.
 UNCOMPILED = Mode("py", "fast_compile")
@@ -25,6 +30,22 @@ def runs_in_python(op_type: type) -> None:
             return generate_fallback_impl(op, node)
 
 
+def when_jax_is_used(op_types: list[type], translate: Callable[..., Any]) -> None:
+    """Register a function from these Ops to JAX, once a graph that has one is rewritten for JAX.
+
+    To do so at once would import JAX, which is optional and takes seconds.
+    """
+
+    @node_rewriter([*op_types, Blockwise])
+    def register(graph: Any, node: Any) -> None:
+        from pytensor.link.jax.dispatch import jax_funcify
+
+        for op_type in op_types:
+            jax_funcify.register(op_type)(translate)
+
+    optdb.register("pm_multihyp_in_jax", in2out(register), "jax", position=100)
+
+
 def bare_function(function: Any) -> Any:
     """Return the Numba code inside a PyTensor function, for threads to run side by side.
 
@@ -32,3 +53,17 @@ def bare_function(function: Any) -> Any:
     """
     function.vm.jit_fn.targetoptions["nogil"] = True
     return function.vm.jit_fn
+
+
+def guarded(function: Any) -> Callable[..., Any]:
+    """Let threads share a function that has one workspace.
+
+    It may also overflow on a wild step, from which optimisers and samplers back away by themselves.
+    """
+    lock = Lock()
+
+    def run(*arguments: Any) -> Any:
+        with lock, np.errstate(all="ignore"):
+            return function(*arguments)
+
+    return run

@@ -11,7 +11,7 @@ from pm_multihyp.likelihoods.families import Family
 from pm_multihyp.quadrature import normal_nodes
 
 # Added to every weight, in units of 1/σ², so that a stand-in's value stays finite.
-_LEAST_WEIGHT = 1e-9
+LEAST_WEIGHT = 1e-9
 _MAX_STEPS = 200
 _STEP = 1e-5
 
@@ -30,6 +30,20 @@ class Gradient(NamedTuple):
     log_tail: float
 
 
+class Expansion(NamedTuple):
+    """Laplace's evidence about the mode f, with its gradient ``by`` the fields of the whole chain.
+
+    The ``noise`` is that chain's. For a parameter of the likelihood, the gradient is that of
+    Σ (log density + ``by_weight`` × weight + ``response`` × score) at fixed f.
+    """
+
+    by: Evidence
+    noise: Floats
+    f: Floats
+    by_weight: Floats
+    response: Floats
+
+
 class Observed(NamedTuple):
     """Data y from ``family``, about f: ``centre``, the chain's signal, and independent normals.
 
@@ -43,7 +57,7 @@ class Observed(NamedTuple):
     centre: float
     excess: Any = 0.0
 
-    def laplace(self) -> Gradient:
+    def expansion(self) -> Expansion:
         """Return Laplace's evidence. The gradients follow the mode as it moves.
 
         At fixed stand-ins they would be the kernel's. The mode's move changes the determinant as
@@ -66,7 +80,12 @@ class Observed(NamedTuple):
         nudged = evidence(f - self.centre + family.score(y, f) / weight + nudge)
         fields: Any = zip(nudged, alone, empty, strict=True)
         by = Evidence._make(total - own + fixed for total, own, fixed in fields)
-        response = nudge + alone.value / weight
+        by = by._replace(log_evidence=log_evidence)
+        return Expansion(by, noise, f, by_weight, nudge + alone.value / weight)
+
+    def laplace(self) -> Gradient:
+        """Return the same with the gradients for the family's own parameters."""
+        (by, noise, f, by_weight, response), family, y = self.expansion(), self.family, self.y
 
         def by_log_of(name: str) -> Floats:
             def terms(factor: float) -> Floats:
@@ -77,7 +96,7 @@ class Observed(NamedTuple):
             return (terms(1 + _STEP) - terms(1 - _STEP)) / (2 * _STEP)
 
         return Gradient(
-            log_evidence,
+            by.log_evidence,
             by.log_alpha,
             by.end_log_weight,
             by.log_rate,
@@ -158,7 +177,7 @@ class Observed(NamedTuple):
             return float(family.log_density(y, f).sum() - inputs @ inputs / 2)
 
         for _ in range(_MAX_STEPS):
-            weight = family.step_weight(y, f) + _LEAST_WEIGHT / family.sigma**2
+            weight = family.step_weight(y, f) + LEAST_WEIGHT / family.sigma**2
             aim, aim_inputs = self._solve(f - self.centre + family.score(y, f) / weight, weight)
             step, input_step, share = aim + self.centre - f, aim_inputs - inputs, 1.0
             size = np.max(np.abs(step) / family.sigma)
@@ -173,7 +192,7 @@ class Observed(NamedTuple):
         return f, inputs
 
     def _weight(self, family: Family, f: Floats) -> Floats:
-        return np.asarray(family.weight(self.y, f) + _LEAST_WEIGHT / family.sigma**2)
+        return np.asarray(family.weight(self.y, f) + LEAST_WEIGHT / family.sigma**2)
 
     def _standing_in(self, value: Floats, weight: Floats) -> Chain:
         return self.chain._replace(value=value, log_sigma=-np.log(weight) / 2)

@@ -136,18 +136,19 @@ class InferredNoise(NoiseModel):
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
         name = "independent_sigma" if self.correlation else "sigma"
-        library = library_of(sigma := label(name, self._independent_sd(point), dims=self.dim))
+        library = library_of(sigma := label(name, self.independent_sd(point), dims=self.dim))
         inferred = library.log(sigma)[node] if self.dim else library.log(sigma)
         return library.where(library.isnan(self.log_fixed), inferred, self.log_fixed)
 
     def log_sigma_at_nodes(self, point: Values, nodes: Floats, node: Integers) -> Floats:
-        return np.full(len(nodes), np.log(self._independent_sd(point)))
+        return np.full(len(nodes), np.log(self.independent_sd(point)))
 
     @abstractmethod
     def log_size(self, point: Values) -> Any:
         """Return v: one number, or one a node."""
 
-    def _independent_sd(self, point: Values) -> Any:
+    def independent_sd(self, point: Values) -> Any:
+        """Return that part's sd, where it is not fixed."""
         log_share = Correlation.log_shares(point)[0] if self.correlation else 0.0
         return above_floor(self.pilot, self.log_size(point) + log_share, self.floor)
 

@@ -126,7 +126,7 @@ class Plan:
         x = self._xy[0]
         if self.prior.period:
             x = np.concatenate([[self._seam], x, [self._seam + self._period]])
-        return lay_spline(self.prior, self.observations, x, pooled, *self._scales, self._breaks)
+        return lay_spline(self.prior, self.observations, x, pooled, *self.scales, self._breaks)
 
     def _loosest(self, nodes: Floats, readings: Readings) -> Cutoff | None:
         if self.prior.shortest is None:
@@ -245,7 +245,7 @@ class Plan:
         )
 
     @cached_property
-    def _scales(self) -> tuple[float, float]:
+    def scales(self) -> tuple[float, float]:
         """The curve's centre and amplitude."""
         prior, x = self.prior, self._xy[0]
         about_zero = prior.amplitude or prior.boundary == "pinned"
@@ -284,12 +284,12 @@ class Plan:
 
     def _prepared(self, terms: Sequence[Term]) -> Terms:
         y = self._on_link(self.rows)
-        return Terms.of(terms, self.observations, self.rows, y, self._scales[1])
+        return Terms.of(terms, self.observations, self.rows, y, self.scales[1])
 
     @cached_property
     def pilot(self) -> Pilot:
         """The first guess at the noise."""
-        amplitude = self._scales[1]
+        amplitude = self.scales[1]
         stated = self.prior.noise_scale or (self._known is not None and self._known.min())
         if not stated:
             (x, y), terms = self._xy, self._terms
@@ -337,8 +337,8 @@ def lay_spline(
         origin = 0 if along.axis.unit else along.axis.origin
         psi = _own_basis(basis(sites + origin), len(sites), prior.hyperprior)
     stiffness = Field("", psi, hyperprior if prior.hyperprior else "flat")
-    scales, closed = (centre, amplitude), bool(prior.period)
-    return Spline(stiffness, 2, nodes, not prior.grid, prior.boundary, *scales, closed=closed)
+    parts = stiffness, 2, nodes, not prior.grid, prior.boundary, centre, amplitude
+    return Spline(*parts, closed=bool(prior.period), within=prior.within)
 
 
 def _own_basis(matrix: Any, n_sites: int, with_level: bool) -> sparse.csr_array:

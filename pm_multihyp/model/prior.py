@@ -38,6 +38,9 @@ class SplinePrior:
         The size of the curve about zero, and a guess at the noise, in the units of y. They set
         the units of the priors, and by default come from the data. Give both for a prior that is
         fixed in advance, as `calibrate` needs to simulate from it.
+    within
+        A tighter prior: over nine in ten of its curves stay within so many amplitudes of the data's
+        centre. It also favours smooth curves, so raise it if there are sharp features.
     jumps
         Whether to look for rare jumps in the curve, or the x at which it is known to break; a point
         at such an x comes after the break. "auto" looks unless the order, the basis, the grid or
@@ -64,6 +67,7 @@ class SplinePrior:
     grid: bool = False
     amplitude: float | None = None
     noise_scale: float | None = None
+    within: float | None = None
     jumps: Any = "auto"
     shortest: Any = None
     period: Any = None
@@ -76,7 +80,7 @@ class SplinePrior:
                 "function from x to a matrix."
             )
         check_choice("boundary", self.boundary, get_args(Boundary))
-        for name in ("amplitude", "noise_scale"):
+        for name in ("amplitude", "noise_scale", "within"):
             if getattr(self, name) is not None:
                 check_between(name, getattr(self, name), 0)
         vars(self)["jumps"] = _read_jumps(self.jumps)
@@ -95,6 +99,8 @@ class SplinePrior:
                 "A closed curve has no ends and cannot be monotone. Drop period, or else monotone "
                 "and boundary."
             )
+        if self.within and (self.boundary == "flat" or not self.hyperprior):
+            raise ValueError("within needs a proper prior. Keep the hyperprior, and ends not flat.")
         if self.basis is None and not self.hyperprior:
             raise ValueError(
                 "hyperprior=False needs a small basis, such as basis=mh.basis.Humps(9): the "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from pm_multihyp.arrays import Floats, Point
+from pm_multihyp.arrays import Floats, Integers, Point
 from pm_multihyp.distributions.latent import Latent
 from pm_multihyp.kernel import Chain
 from pm_multihyp.likelihoods.approximation import Observed
@@ -21,7 +21,7 @@ from pm_multihyp.model.lifting import lifted
 from pm_multihyp.model.noise import NoiseModel
 from pm_multihyp.model.readings import FamilyReadings, Readings, Signal
 from pm_multihyp.model.spline import Spline
-from pm_multihyp.model.terms import Terms
+from pm_multihyp.model.terms import Design, Terms
 from pm_multihyp.precision import double_precision
 
 # The share of its height that a cycle keeps, if the curve is made to follow it.
@@ -130,6 +130,18 @@ class Spec:
     def held_out(self, point: Values) -> tuple[Floats, Any]:
         """Return values of log p(yᵢ | data at other x), and how many observations have each."""
         return self.readings.held_out(self.signal(point))
+
+    def mean_of_readings(self, point: Values) -> Any:
+        """Return what is added to the chain's signal: one number, or one a reading."""
+        return self.spline.centre
+
+    def centre_at(self, point: Values) -> float:
+        """Return its average, about which the curve is reported."""
+        return float(np.mean(self.mean_of_readings(point)))
+
+    def design_of(self, readings: Integers) -> Design | None:
+        """Return what these readings see beside the curve, if anything."""
+        return Design.of(self.terms.columns[readings]) if self.terms else None
 
     def log_sigma_at_nodes(self, point: Values) -> Floats:
         """Return the independent noise's log σ for a new observation at each node."""

@@ -1,6 +1,7 @@
 """The curve's prior: nodes, order, boundary and stiffness."""
 
 from dataclasses import dataclass, field, replace
+from math import factorial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.kernel import Boundary, Layout, continuous_layout, grid_layout
 from pm_multihyp.model.algebra import Values, log_add
 from pm_multihyp.model.field import Field
-from pm_multihyp.model.lifting import OutsideGraph
+from pm_multihyp.model.lifting import OutsideGraph, Structure
 from pm_multihyp.model.nodes import local_spacing, midpoints
 from pm_multihyp.model.seam import folded
 
@@ -18,6 +19,8 @@ from pm_multihyp.model.seam import folded
 _LEAP = 3.0
 # Data are sparse where their spacing is over this share of their range.
 _SPARSE = 1 / 8
+# As shares of ``within``: the sds of a typical curve's straying from its start, and of that start.
+_STRAY, _START = 0.035, 0.15
 
 
 class Ends(NamedTuple):
@@ -40,10 +43,13 @@ class Spline:
     spacing, leap
         If a spacing is given for each node, α is never so small that the curve would stray from its
         course by more than ``leap`` amplitudes over that distance.
-    layout, offset, level_sd, least_log_alpha
-        What the other fields imply: the kernel's cells and boundary; the log α at u = 0, for a
-        curve that changes by its amplitude over about a tenth of x; a prior sd for u's level that
-        allows any smoothing length; and the log of what is added to α, if anything.
+    within
+        If given, the amplitudes within which the prior is to keep nine curves in ten.
+    scale_prior, layout, offset, level_sd, least_log_alpha
+        What the other fields imply: the prior of how far u strays; the kernel's cells and boundary;
+        the log α at u = 0, as a rule for a curve that changes by its amplitude over about a tenth
+        of x; a prior sd for u's level, which as a rule allows any smoothing length; and the log of
+        what is added to α, if anything.
     """
 
     stiffness: Field
@@ -57,7 +63,9 @@ class Spline:
     spacing: OutsideGraph[Floats | None] = None
     leap: OutsideGraph[Floats | float] = _LEAP
     closed: OutsideGraph[bool] = False
+    within: OutsideGraph[float | None] = None
 
+    scale_prior: Structure[tuple[float, float]] = field(init=False)
     layout: Layout = field(init=False)
     offset: float = field(init=False)
     level_sd: float = field(init=False)
@@ -69,10 +77,17 @@ class Spline:
         least = None
         if self.spacing is not None:
             least = power * np.log(self.spacing) - log_size - 2 * np.log(self.leap)
+        looseness, level_sd, scale_prior = 4.0 * self.order, 5.0 * self.order, (1.2, 1.0)
+        if self.within:
+            # The variance at the far end is exp(looseness) / divisor, in squared amplitudes.
+            divisor = power * factorial(self.order - 1) ** 2
+            looseness = np.log(divisor * (_STRAY * self.within) ** 2)
+            level_sd, scale_prior = 1.5, (0.0, 0.5)
         vars(self).update(
+            scale_prior=scale_prior,
             layout=self._lay_out(),
-            offset=float(power * np.log(span) - log_size - 4 * self.order),
-            level_sd=5.0 * self.order,
+            offset=float(power * np.log(span) - log_size - looseness),
+            level_sd=level_sd,
             least_log_alpha=least,
         )
 
@@ -98,7 +113,7 @@ class Spline:
         stiffness, prefix = self.stiffness, self.stiffness.prefix
         if stiffness.hyperprior == "wander":
             level = pm.Normal(f"{prefix}level", 0, self.level_sd)
-            stiffness.declare_wander(level, (1.2, 1.0), (-1.5, 2.0), abrupt=True)
+            stiffness.declare_wander(level, self.scale_prior, (-1.5, 2.0), abrupt=True)
         elif stiffness.hyperprior == "normal":
             pm.Normal(f"{prefix}u", 0, self.level_sd, **stiffness.along_basis)
         else:
@@ -138,10 +153,11 @@ class Spline:
         return replace(self, spacing=spacing, leap=_LEAP * np.ptp(x) / (2 * spacing))
 
     def _lay_out(self) -> Layout:
-        ends = self.order, self.boundary, self.ends.scale * self.amplitude
+        scale, span = Ends(_START * self.within / np.sqrt(self.order)) if self.within else self.ends
+        ends = self.order, self.boundary, scale * self.amplitude
         if self.continuous:
             layout = continuous_layout(self.nodes, *ends)
         else:
             layout = grid_layout(len(self.nodes), *ends)
-        shorter = 2 * np.arange(self.order) * np.log(self.ends.span) * (self.boundary == "wide")
+        shorter = 2 * np.arange(self.order) * np.log(span) * (self.boundary == "wide")
         return layout._replace(end_offset=layout.end_offset + shorter, closed=self.closed)

@@ -1,6 +1,6 @@
 """A fit's terms, prepared for its data: the chain's columns, and their coefficients' prior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -34,12 +34,15 @@ class Design(NamedTuple):
         which of the new subjects that is.
     with_curve
         Whether they see the curve too.
+    known
+        A function of the hyperparameters that gives a further addend for each row.
     """
 
     columns: Floats
     unseen: Floats
     stranger: Integers
     with_curve: bool = True
+    known: Callable[[Point], Floats] | None = None
 
     @classmethod
     def of(cls, columns: Floats, with_curve: bool = True) -> Design:
@@ -48,12 +51,13 @@ class Design(NamedTuple):
 
     def take(self, rows: Any) -> Design:
         """Return some of the rows."""
-        return Design(self.columns[rows], self.unseen[rows], self.stranger[rows], self.with_curve)
+        arrays, known = (own[rows] for own in self[:3]), self.known
+        return Design._make([*arrays, self.with_curve, known and (lambda at: known(at)[rows])])
 
     def padded(self, rows: tuple[int, int] = (0, 0), columns: tuple[int, int] = (0, 0)) -> Design:
         """Return it with so many rows and columns of zeros before and after."""
         arrays: Any = (np.pad(own, (rows, columns)) for own in self[:3])
-        return Design._make([*arrays, self.with_curve])
+        return Design._make([*arrays, self.with_curve, None])
 
     def unseen_variance(self, prior_root: Floats) -> Any:
         """Return the variance that new subjects add to each row."""

@@ -14,7 +14,7 @@ from pm_multihyp import datasets
 from pm_multihyp.basis import Constant, Humps
 from pm_multihyp.checks import check_choice, check_count
 from pm_multihyp.datasets import Signal
-from pm_multihyp.distributions.splines import MarginalSpline
+from pm_multihyp.distributions.marginal import MarginalSpline
 from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit, fit_quietly
 from pm_multihyp.inference.estimate import METHOD_NAMES
@@ -181,7 +181,7 @@ def optima(data: Signal, order: int = 2, *, width: float = 0.5, starts: int = 30
     """
     with pm.Model(model=None):
         log_alpha = Humps(9, width)(data.x) @ pm.Flat("u", shape=9)
-        MarginalSpline("t", log_alpha, data.sigma, order=order, observed=data.y)
+        MarginalSpline("t", log_alpha, data.sigma, order=order, boundary="pinned", observed=data.y)
         return maximize_evidence(start={"u": _PAPER_START}, starts=starts, progressbar=False)
 
 

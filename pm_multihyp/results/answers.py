@@ -1,5 +1,6 @@
 """Predictions and draws at given x: arguments are checked, and answers are in the user's terms."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ class Asked(NamedTuple):
     scale: str = "data"
     exposure: Any = None
     trials: Any = None
+    # Fills in whatever else of the places only the caller knows.
+    complete: Callable[[Places], Places] = lambda places: places
 
 
 def predict(record: Record, asked: Asked, prob: float, simultaneous: bool) -> pd.DataFrame:
@@ -131,7 +134,7 @@ def _places(record: Record, asked: Asked) -> tuple[pd.Series, Places]:
             raise ValueError(
                 f"{kind.size_name} applies to new data. Drop it, or pass pred_noise=True."
             )
-        return given, Places.at(numbers, design=design)
+        return given, asked.complete(Places.at(numbers, design=design))
     size = look_up(kind.size_name, size, asked.data)
     if np.ndim(x) and np.ndim(size):
         line_up({"x": x, kind.size_name: size}, None)
@@ -141,7 +144,7 @@ def _places(record: Record, asked: Asked) -> tuple[pd.Series, Places]:
             raise ValueError(f"New data need their {kind.size_name}. Pass {kind.size_name}=.")
         size = old.size if np.ptp(stated) else stated[0]
     size = None if size is None else read_new_size(kind, size, len(numbers))
-    return given, Places.at(numbers, old.sigma if own else None, size, design)
+    return given, asked.complete(Places.at(numbers, old.sigma if own else None, size, design))
 
 
 def _design(record: Record, asked: Asked, x: Any, numbers: Floats) -> Design | None:

@@ -16,7 +16,7 @@ def describe(record: Record) -> Summary:
     posterior, inferred = record.posterior, isinstance(spec.noise, InferredNoise)
     was_chosen = inferred and options.noise_wanted(False).varying == "auto"
     facts = {
-        "points": _count(record),
+        "points": count_points(record),
         "family": spec.readings.family,
         "order": f"{spec.spline.order}" + " (chosen)" * (options.order == "auto"),
         "noise": spec.noise.name + " (chosen)" * was_chosen,
@@ -40,9 +40,10 @@ def describe(record: Record) -> Summary:
     return Summary(title, facts, table, findings(record) + check_residuals(posterior))
 
 
-def _count(record: Record) -> str:
+def count_points(record: Record) -> str:
+    """Say how many there are, and how many were missing or pooled."""
     observations, readings = record.observations, record.spec.readings
     gaps = len(observations.y) - len(observations.rows)
-    text = f"{len(readings.rows):,}" + f", and {gaps:,} gaps" * (gaps > 0)
+    text = f"{len(observations.rows):,}" + f", and {gaps:,} gaps" * (gaps > 0)
     text += f"; {observations.left_out:,} rows with no x left out" * (observations.left_out > 0)
     return text + f"; pooled into {len(readings.y):,}" * readings.is_pooled

@@ -12,7 +12,6 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.data.axis import Axis
 from pm_multihyp.inference.estimate import METHOD_NAMES
 from pm_multihyp.results.grids import fine_grid, outline
-from pm_multihyp.results.pointwise import places_in
 from pm_multihyp.results.query import Query
 from pm_multihyp.results.record import Record
 
@@ -81,14 +80,8 @@ def label_x(ax: Axes, axis: Axis) -> None:
 
 
 def data_as_shown(record: Record, rows: Integers) -> tuple[Floats, Floats]:
-    """Return these rows' x within the curve's extent, and y on its scale less any terms."""
-    data, spec = record.observations, record.spec
-    y = data.y[rows] / (1 if data.size is None else data.size[rows])
-    if spec.terms:
-        chain = spec.chain(record.posterior.typical)
-        beside = (chain.value - chain.without_columns().value)[places_in(spec.readings.rows, rows)]
-        y = spec.link.inverse(spec.link.apply(y) - beside)
-    return record.view.fold(data.x[rows]), y
+    """Return these rows' x within the curve's extent, and y as it compares with the curve."""
+    return record.view.fold(record.observations.x[rows]), record.shown_y(rows)
 
 
 def draw_data(ax: Axes, record: Record) -> None:
@@ -100,12 +93,9 @@ def draw_data(ax: Axes, record: Record) -> None:
         shown = np.union1d(sample, outline(record.spec.spline.fold(x), y))
         x, y = x[shown], y[shown]
     size = float(np.clip(50 / np.sqrt(len(x)), 1, 4))
-    x, label = (
-        plottable(observations.axis, x),
-        "data" + ", less the terms" * bool(record.spec.terms),
-    )
+    x = plottable(observations.axis, x)
     with plt.rc_context({"date.converter": "concise"}):
-        ax.plot(x, y, ".", color="0.45", markersize=size, label=label, zorder=1)
+        ax.plot(x, y, ".", color="0.45", markersize=size, label=record.data_label, zorder=1)
     ax.set_ylabel(plain(record.curve_label))
 
 

@@ -30,7 +30,8 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
     locals_: dict[str, Any] = {"log α": posterior.log_alpha}
     if posterior.spec.noise.name == "varying":
         locals_["noise σ"] = posterior.sigma
-    terms, heights = FittedTerms.of(record).values(), [3.2, *[1.2] * len(locals_), 0.8]
+    terms, has_basis = FittedTerms.of(record).values(), bool(record.spec.lengths["basis"])
+    heights = [3.2, *[1.2] * len(locals_), *[0.8] * has_basis]
     axes = [ax] if ax else drawing.panels(heights + [1.9] * len(terms), share_x=False)[1]
     axes, for_terms = axes[: len(heights)], axes[len(heights) :]
 
@@ -46,7 +47,8 @@ def plot_fit(record: Record, prob: float, ax: Axes | None) -> Figure:
         for panel, (name, values) in zip(axes[1:], locals_.items(), strict=False):
             drawing.draw_band(panel, x, band_of_draws(values(places), prob), colour)
             panel.set_ylabel(name)
-        _draw_basis(axes[-1], record)
+        if has_basis:
+            _draw_basis(axes[-1], record)
         for upper, lower in pairwise(axes):
             lower.sharex(axes[0])
             upper.tick_params(labelbottom=False)

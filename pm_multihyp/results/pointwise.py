@@ -11,7 +11,6 @@ from pm_multihyp.data.intake import Observations
 from pm_multihyp.likelihoods.replicates import HeldOut, Replicates, replicate
 from pm_multihyp.model.odds import Estimates, of_outliers
 from pm_multihyp.model.readings import FamilyReadings
-from pm_multihyp.model.terms import Design
 from pm_multihyp.results.posterior import PluggedIn, Posterior
 from pm_multihyp.results.predictive import fresh_noise
 from pm_multihyp.results.query import Query
@@ -26,7 +25,8 @@ def replicates(
     x, y = observations.x[rows := observations.rows], observations.y[rows]
     size = 1.0 if observations.size is None else observations.size[rows]
     rate = np.count_nonzero(spec.outliers.variance) / len(rows)
-    is_plain = not (spec.terms or spec.has_shared_noise or "outlier_place" in posterior.samples)
+    has_more = spec.design_of(np.zeros(0, int)) or spec.has_shared_noise
+    is_plain = not (has_more or "outlier_place" in posterior.samples)
     at_mode = data.estimates(posterior.mode) if isinstance(posterior, PluggedIn) else None
     for index, point in zip(np.ndindex(curves.shape[:2]), posterior.some(), strict=True):
         if index[1] % stride:
@@ -83,7 +83,7 @@ class _Each:
     @cached_property
     def _query(self) -> Query:
         spec = self.posterior.spec
-        design = Design.of(spec.terms.columns[self._unsorted]) if spec.terms else None
+        design = spec.design_of(self._unsorted)
         return Query(spec, self.observations.x[self.observations.rows], design=design)
 
     @cached_property

@@ -12,7 +12,6 @@ from pm_multihyp.inference.estimate import Estimate, median_of, thinned_points
 from pm_multihyp.kernel import Chain
 from pm_multihyp.kernel.chain import NO_RATES
 from pm_multihyp.likelihoods.links import IDENTITY, Link, averaged
-from pm_multihyp.model.noise import InferredNoise
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.model.terms import Design
@@ -116,7 +115,7 @@ class Posterior:
 
     def mean_at(self, point: Point, query: Query) -> Floats:
         """Return the curve's mean at the query's x given a draw, less a part that all share."""
-        return query.mean(query.extend(self.spec.chain(point)))[:, 0]
+        return self._chain_mean(point, query)[:, 0] + self._moved(point, query)
 
     def draw(self, point: Point, query: Query, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Given a point, draw the states at the query's x, and each reading's signal."""
@@ -130,7 +129,7 @@ class Posterior:
             states[:, 0] += query.design.draw_unseen(self.spec.terms.prior_root(held), rng)
         if chain.columns.size:
             signal += chain.value - plain.value
-        return states, signal + self.spec.spline.centre
+        return states, signal + self.spec.mean_of_readings(point)
 
     def draws(
         self,
@@ -181,7 +180,15 @@ class Posterior:
 
     def _known(self, point: Point, query: Query) -> Any:
         """Return the part of each value that the chain leaves out."""
-        return self.spec.spline.centre * query.sees_curve
+        beside = query.design.known(point) if query.design and query.design.known else 0.0
+        return self.spec.centre_at(point) * query.sees_curve + beside
+
+    def _moved(self, point: Point, query: Query) -> Any:
+        """Return how far that part is from where it is at the typical point."""
+        return Posterior._known(self, point, query) - Posterior._known(self, self.typical, query)
+
+    def _chain_mean(self, point: Point, query: Query) -> Floats:
+        return query.mean(query.extend(self.spec.chain(point)))
 
     def _widening(self, query: Query, derivative: int) -> Floats | float:
         return 0.0
@@ -199,11 +206,12 @@ class SampledCurves(Posterior):
         """Let the sampled curve take the data's place, all but exactly."""
         spline, signal = self.spec.spline, self.spec.signal(point)
         log_sigma = np.log((RESOLUTION * spline.amplitude) ** 2 + signal.excess) / 2
-        chain = signal.chain._replace(value=point["latent"] - spline.centre, log_sigma=log_sigma)
+        value = point["latent"] - self.spec.centre_at(point)
+        chain = signal.chain._replace(value=value, log_sigma=log_sigma)
         return chain.given(point.get("coefficients", NO_RATES))
 
     def _known(self, point: Point, query: Query) -> Any:
-        beside = query.design.columns @ point["coefficients"] if query.design else 0.0
+        beside = query.design.columns @ point.get("coefficients", NO_RATES) if query.design else 0.0
         return super()._known(point, query) + beside
 
 
@@ -234,7 +242,7 @@ class PluggedIn(Posterior):
     @property
     def inflation_by_sigma(self) -> float:
         """The factor by which an unknown σ would widen every sd, as in Student's t."""
-        if not isinstance(self.spec.noise, InferredNoise):
+        if self.spec.noise.name in ("known", "none"):
             return 1.0
         freedom = max(len(self.spec.readings.rows) - self.effective_parameters, 4)
         return float(np.sqrt(freedom / (freedom - 2)))
@@ -269,7 +277,8 @@ class Linearised(PluggedIn):
 
     def mean_at(self, point: Point, query: Query) -> Floats:
         """Move the mean at the mode to the draw."""
-        return super().mean_at(self.held_at(point), query) + self._change(point, query)[:, 0]
+        mean = self._chain_mean(self.held_at(point), query) + self._change(point, query)
+        return np.asarray(mean[:, 0] + self._moved(point, query))
 
     def draw(self, point: Point, query: Query, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Move a draw at the mode by the change in the curve's mean."""
@@ -283,7 +292,8 @@ class Linearised(PluggedIn):
         for point, mode in zip(
             self.points, modes := [int(p.get("rival", 0)) for p in self.points], strict=True
         ):
-            total[mode] += self._change(point, query)[:, derivative] ** 2
+            beside = 0.0 if derivative else self._moved(point, query)
+            total[mode] += (self._change(point, query)[:, derivative] + beside) ** 2
             count[mode] += 1
         return np.asarray((total / np.maximum(count, 1))[0 if self.rival_mode is None else modes])
 

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.data.intake import Observations
 from pm_multihyp.inference.estimate import Estimate
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.model.options import Options
 from pm_multihyp.model.spec import Spec
 from pm_multihyp.results.monotone import Monotone
+from pm_multihyp.results.pointwise import places_in
 from pm_multihyp.results.posterior import Posterior, posterior_of
 from pm_multihyp.results.questions import View
 
@@ -64,6 +67,21 @@ class Record:
             low = 0.0 if data.axis.unit or straddles else -past
             high = low + period
         return View(self.curve, data.axis, self.curve_label, (low, high), spline.closed)
+
+    def shown_y(self, rows: Integers) -> Floats:
+        """Return these rows' y on the curve's scale, less any terms."""
+        data, spec = self.observations, self.spec
+        y = data.y[rows] / (1 if data.size is None else data.size[rows])
+        if not spec.terms:
+            return y
+        chain = spec.chain(self.posterior.typical)
+        beside = (chain.value - chain.without_columns().value)[places_in(spec.readings.rows, rows)]
+        return np.asarray(spec.link.inverse(spec.link.apply(y) - beside))
+
+    @property
+    def data_label(self) -> str:
+        """What that is."""
+        return "data" + ", less the terms" * bool(self.spec.terms)
 
     @property
     def curve_label(self) -> str:

@@ -26,8 +26,15 @@ _ROUGH = 0.15
 _FACTOR, _GAIN = 1.25, 7.0
 
 
-def check_residuals(posterior: Posterior) -> list[str]:
-    """Return a note for each way in which the data do not look as the model says."""
+def check_residuals(posterior: Posterior, cures: bool = True) -> list[str]:
+    """Return a note for each way in which the data do not look as the model says.
+
+    Each may end with the options of `fit` to try, as its cure.
+    """
+    return [note if cures else note.partition(" Try ")[0] for note in _check(posterior)]
+
+
+def _check(posterior: Posterior) -> list[str]:
     spec = posterior.spec
     chain = _window(spec.chain(posterior.typical).without_columns())
     notes = _check_sigma(chain) if spec.noise.name == "known" and spec.readings.is_exact else []

@@ -1,5 +1,6 @@
 """A fitted curve as a DataTree for ArviZ."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -40,8 +41,23 @@ def draw_curves(observations: Observations, posterior: Posterior, seed: int) -> 
     return np.reshape(curves, (*shape_of(posterior.samples), -1))
 
 
-def build_trace(record: Record) -> xr.DataTree:
-    """Add the curve, replicates and pointwise log likelihood to the hyperparameters' draws.
+def _hyperparameters(posterior: Posterior) -> xr.Dataset:
+    """Return their draws, those of the events, and what follows from them for the noise."""
+    spec = posterior.spec
+    dims = {f"{own.prefix}{name}": [own.dim] for own in spec.fields for name in ("u", "local")}
+    dims |= {key: [own.name] for own in (spec.jumps, spec.outliers) for key in own.keys}
+    dims["coefficients"] = ["coefficient"]
+    samples = {name: own for name, own in posterior.samples.items() if name != "latent"}
+    samples |= derived(posterior)
+    return xr.Dataset(
+        {name: (["chain", "draw", *dims.get(name, [])], own) for name, own in samples.items()}
+    )
+
+
+def build_trace(
+    record: Record, labelled: Callable[[Posterior], xr.Dataset] = _hyperparameters
+) -> xr.DataTree:
+    """Add the curve, replicates and pointwise log likelihood to the ``labelled`` draws.
 
     ML-II's single point is repeated. Where there is not room for a whole curve a draw, the others
     are kept for fewer draws.
@@ -57,7 +73,7 @@ def build_trace(record: Record) -> xr.DataTree:
     stride = -(-draws // max(MAX_POINTWISE // (len(rows) * chains), 1))
 
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    hyperparameters = _hyperparameters(posterior).assign_coords(coords)
+    hyperparameters = labelled(posterior).assign_coords(coords)
     where = {"point" if whole else "curve_point": _shown_rows(observations, posterior)}
     hyperparameters["curve"] = xr.DataArray(curves, coords | where, [*coords, *where])
 
@@ -80,19 +96,6 @@ def build_trace(record: Record) -> xr.DataTree:
         "log_likelihood": log_likelihoods,
     }
     return xr.DataTree.from_dict(groups)
-
-
-def _hyperparameters(posterior: Posterior) -> xr.Dataset:
-    """Return their draws, those of the events, and what follows from them for the noise."""
-    spec = posterior.spec
-    dims = {f"{own.prefix}{name}": [own.dim] for own in spec.fields for name in ("u", "local")}
-    dims |= {key: [own.name] for own in (spec.jumps, spec.outliers) for key in own.keys}
-    dims["coefficients"] = ["coefficient"]
-    samples = {name: own for name, own in posterior.samples.items() if name != "latent"}
-    samples |= derived(posterior)
-    return xr.Dataset(
-        {name: (["chain", "draw", *dims.get(name, [])], own) for name, own in samples.items()}
-    )
 
 
 def _constant_data(observations: Observations) -> xr.Dataset:

@@ -1,28 +1,33 @@
 """Fit many simulated data sets by several methods, and see whose bands hold the truth."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from matplotlib.figure import Figure
 from scipy import stats
 
+from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_between, check_choice, check_count
 from pm_multihyp.data.intake import Observations, read
 from pm_multihyp.fitting.fit import fit_quietly
 from pm_multihyp.inference.estimate import METHOD_NAMES
+from pm_multihyp.inference.sampling import Sampling
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.options import METHODS
 from pm_multihyp.model.wanted import Noise
+from pm_multihyp.own.fit import fit_piece
+from pm_multihyp.own.spec import variables_in
 from pm_multihyp.results import drawing
 from pm_multihyp.results.summary import Summary
 from pm_multihyp.studies.parallel import run_all
 from pm_multihyp.studies.scores import read_truth, score
-from pm_multihyp.studies.simulate import Flaws, Replicate, from_prior, from_truth
+from pm_multihyp.studies.simulate import Flaws, Replicate, built, from_model, from_prior, from_truth
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,6 +91,7 @@ def calibrate(
     truth: Any = None,
     sigma: Any = None,
     *,
+    model: Callable[[Any, Floats], pm.Model] | None = None,
     tail: float | None = None,
     correlation_length: Any = None,
     correlated_share: float = 1.0,
@@ -112,6 +118,10 @@ def calibrate(
     sigma
         The noise's sd, one number or one a point. With a truth, the fits are not told it, unless
         a method's options hold ``sigma``. Without one, it is known to them.
+    model
+        A function from x and y to a model for `fit_model`, which then takes the place of `fit`. A
+        method's options may hold their own. With no truth, data come from this one's prior, which
+        must not depend on y. For counts, an `AdaptiveCurve` is taken to be on the link scale.
     tail
         With a truth, the degrees of freedom of Student-t data or the concentration of negative
         binomial data.
@@ -160,9 +170,12 @@ def calibrate(
     # These have lost the rows with no x, as x has.
     options |= {name: observations.size for name, size in sizes.items() if size is not None}
     flaws = Flaws(correlation_length, correlated_share, outlier_rate, link_sigma)
-    if truth is None:
-        if flaws != Flaws():
-            raise ValueError("truth=None draws the noise from the prior too. State it with noise=.")
+    options |= {"model": model} if model else {}
+    if truth is None and flaws != Flaws():
+        raise ValueError("truth=None draws the noise from the prior too. State it with noise=.")
+    if truth is None and model:
+        data = from_model(model, x, options.get("curve"), replicates, rng)
+    elif truth is None:
         if FAMILIES[family].link is not IDENTITY and options.get("noise", "auto") == "auto":
             options["noise"] = Noise.independent()
         data = from_prior(observations, family, options, replicates, rng)
@@ -189,19 +202,40 @@ def calibrate(
 
 
 def _assess(x: Any, replicate: Replicate, prob: float, options: dict[str, Any]) -> xr.Dataset:
-    result = fit_quietly(x, replicate.y, **options)
-    posterior = result._record.curve
-    mixture, link = posterior.mixture(result._record.observations.x), posterior.link
+    if "model" in options:
+        record = _fit_own(x, replicate.y, **options)
+        mixture, variables = record.at_data(), variables_in(record.estimate.samples)
+        link = IDENTITY if record.has_noise else FAMILIES[options.get("family", "gaussian")].link
+    else:
+        record = fit_quietly(x, replicate.y, **options)._record
+        mixture, variables = record.curve.mixture(record.observations.x), record.curve.samples
+        link = record.curve.link
     pointwise = score(mixture.through(link).band(prob), replicate.truth, prob)
     pointwise["rank"] = mixture.cdf(link.apply(replicate.truth))
     overall = {
-        "converged": result.converged,
-        "seconds": result._record.estimate.seconds,
-        "order": result.order,
+        "converged": not record.estimate.faults,
+        "seconds": record.estimate.seconds,
+        "order": getattr(record, "real_order", None) or record.spec.spline.order,
     }
-    for name in replicate.scalars.keys() & posterior.samples.keys():
-        overall[f"rank_{name}"] = np.mean(posterior.samples[name] < replicate.scalars[name])
+    for name in replicate.scalars.keys() & variables.keys():
+        overall[f"rank_{name}"] = np.mean(variables[name] < replicate.scalars[name])
     return xr.Dataset({name: ("point", values) for name, values in pointwise.items()} | overall)
+
+
+def _fit_own(
+    x: Any,
+    y: Floats,
+    model: Callable[[Any, Floats], pm.Model],
+    random_seed: int,
+    method: str = "nuts",
+    curve: Any = None,
+    **options: Any,
+) -> Any:
+    """Return the record of `fit_model`'s fit. Options that only describe the data are ignored."""
+    sampling = {k: own for k, own in options.items() if k not in ("family", "exposure", "trials")}
+    if unknown := sampling.keys() - {own.name for own in fields(Sampling)}:
+        raise ValueError(f"{sorted(unknown)} are options of fit. State them in the model instead.")
+    return fit_piece(built(model, x, y, curve), method, Sampling(**sampling), random_seed).record
 
 
 def _with_errors(values: np.ndarray) -> dict[str, Any]:

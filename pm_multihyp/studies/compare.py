@@ -13,6 +13,7 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.checks import check_between, check_count
 from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.fitting.fit import fit_observations
+from pm_multihyp.own.result import ModelFit
 from pm_multihyp.results import drawing, predictive
 from pm_multihyp.results.grids import outline
 from pm_multihyp.results.predictive import Places
@@ -127,6 +128,8 @@ def compare(
                 "curves are in different units. Give both the same."
             )
     if cv is not None:
+        if any(isinstance(fit, ModelFit) for fit in fits.values()):
+            raise ValueError("cv cannot refit a model of your own. Use ArviZ's loo on its idata.")
         check_count("cv", cv, 2, len(data.rows))
     if truth is not None:
         truth = read_truth(truth, data.given_x)

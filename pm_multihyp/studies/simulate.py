@@ -1,9 +1,10 @@
-"""Data sets simulated from a given curve, or from the prior of `fit`'s own model."""
+"""Data sets simulated from a given curve, or from the prior of `fit`'s or a user's model."""
 
 from dataclasses import astuple, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 from pm_multihyp.arrays import Floats
@@ -18,6 +19,8 @@ from pm_multihyp.model.noise import InferredNoise
 from pm_multihyp.model.options import Options
 from pm_multihyp.model.pilot import RESOLUTION
 from pm_multihyp.model.planning import Plan
+from pm_multihyp.own.fit import find_curve
+from pm_multihyp.own.piece import Piece
 from pm_multihyp.results.posterior import PluggedIn
 
 _LARGEST_COUNT = 1e5
@@ -147,3 +150,31 @@ def from_prior(
         if len(replicates) == count:
             return replicates
     raise ValueError("prior's amplitude is too large beside the noise to simulate. Lower it.")
+
+
+def built(build: Any, x: pd.Series, y: Any, curve: Any) -> Piece:
+    """Return the curve of the model that a user's function builds. It gets numbers as arrays."""
+    if not isinstance(model := build(x.to_numpy() if x.dtype.kind in "iuf" else x, y), pm.Model):
+        raise ValueError("model must be a function from x and y to a pm.Model. Return the model.")
+    return find_curve(model, curve)
+
+
+def from_model(
+    build: Any, x: pd.Series, curve: Any, count: int, rng: np.random.Generator
+) -> list[Replicate]:
+    """Simulate from the prior of a user's model, which must be the same whatever its data."""
+    seed, alternating = int(rng.integers(2**31)), np.arange(len(x)) % 2
+    (y, truth, variables), (other, _, _) = (
+        built(build, x, blank, curve).simulate(count, seed)
+        for blank in (alternating, np.ones(len(x), int))
+    )
+    if not np.allclose(y, other, rtol=1e-4):
+        raise ValueError(
+            "truth=None simulates from the prior, which must not depend on y. State a "
+            "MarginalSpline's boundary, or an AdaptiveCurve's amplitude, and all else in advance."
+        )
+    scalars = {name: own for name, own in variables.items() if own.ndim == 1}
+    return [
+        Replicate(y[i], truth[i], {name: own[i] for name, own in scalars.items()})
+        for i in range(count)
+    ]

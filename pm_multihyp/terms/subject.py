@@ -10,6 +10,9 @@ from pm_multihyp.arrays import Floats
 from pm_multihyp.checks import check_choice
 from pm_multihyp.terms.term import Context, Named, Term
 
+# The hyperparameters of the slope and of the bend: a scale, and a lean towards each earlier part.
+_ROWS = ("log_slope_scale", "lean"), ("log_bend_scale", "bend_lean", "bend_slope_lean")
+
 
 @dataclass(frozen=True)
 class Subject(Term):
@@ -56,10 +59,10 @@ class Subject(Term):
 
     @property
     def priors(self) -> dict[str, tuple[float, float]]:
-        """With a slope, the correlation is the tanh of the ``lean``."""
-        of_slope = {"log_slope_scale": (-1.0, 1.5), "lean": (0.0, 1.0)} if self.slope else {}
-        of_bend = {"log_bend_scale": (-2.0, 1.5)} if self.bend is True else {}
-        return super().priors | of_slope | of_bend
+        """The tanh of each ``lean`` is a correlation, or for the last a partial one."""
+        rows = _ROWS[: self._size - 1]
+        scales = {row[0]: (-float(power), 1.5) for power, row in enumerate(rows, 1)}
+        return super().priors | scales | {lean: (0.0, 1.0) for row in rows for lean in row[1:]}
 
     def is_grouped_by(self, column: pd.Series) -> bool:
         """Numbers are labels too."""
@@ -84,12 +87,14 @@ class Subject(Term):
         level = library.exp(point["log_scale"])
         if not self.slope:
             return level * np.ones(1)
-        slope, lean, zero = library.exp(point["log_slope_scale"]), point["lean"], 0 * level
-        rows = [[level, zero], [slope * library.tanh(lean), slope / library.cosh(lean)]]
-        if self.bend is True:
-            rows = [[*row, zero] for row in rows]
-            rows.append([zero, zero, library.exp(point["log_bend_scale"])])
-        entries = [entry for row in rows for entry in row]
+        entries = [level] + [0 * level] * (self._size - 1)
+        for row, (log_scale, *leans) in enumerate(_ROWS[: self._size - 1], 2):
+            # Each lean takes its share of the variance that is left.
+            rest = library.exp(point[log_scale])
+            for lean in leans:
+                entries.append(rest * library.tanh(point[lean]))
+                rest = rest / library.cosh(point[lean])
+            entries += [rest] + [0 * rest] * (self._size - row)
         return library.stack(entries).reshape((self._size, self._size))
 
     def effects(self, learned: Named, levels: pd.Index | None) -> dict[str, Floats]:
@@ -97,7 +102,7 @@ class Subject(Term):
         assert levels is not None
         parts = self._parts(learned).items()
         return {
-            f"{part} of {subject}": np.kron(is_own, weights)
+            f"{part} of {subject}": np.outer(is_own, weights).ravel()
             for subject, is_own in zip(levels, np.eye(len(levels)), strict=True)
             for part, weights in parts
         }

@@ -18,7 +18,7 @@ SAMPLER = {"nuts_sampler": "nutpie", "chains": 2, "random_seed": 0, "progressbar
 def marginal():
     with pm.Model(coords={"time": range(N)}) as model:
         u = pm.Normal("u", 0, 2)
-        mh.MarginalSpline("t", u, SIGMA, order=1, observed=DATA, dims="time")
+        mh.MarginalSpline("t", u, SIGMA, order=1, boundary="pinned", observed=DATA, dims="time")
         return model, mh.recover_curve(pm.sample(2000, **SAMPLER), "t", random_seed=0)
 
 

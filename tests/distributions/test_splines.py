@@ -110,7 +110,7 @@ def test_batches_and_dims(family, more):
 def test_gaps_add_no_free_variables():
     observed = np.where(np.arange(N) % 4 == 0, np.nan, VALUE)
     with pm.Model() as model:
-        mh.MarginalSpline("t", LOG_ALPHA, SIGMA, observed=observed)
+        mh.MarginalSpline("t", LOG_ALPHA, SIGMA, boundary="pinned", observed=observed)
     seen = ~np.isnan(observed)
     dense = stats.multivariate_normal(cov=(covariance() + np.diag(SIGMA**2))[np.ix_(seen, seen)])
     assert not model.free_RVs
@@ -141,3 +141,31 @@ def test_a_value_of_the_wrong_length_is_refused(family, more):
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         mh.MarginalSpline.dist(**{"log_alpha": LOG_ALPHA, "sigma": 1.0, **options})
+
+
+def test_correlated_noise_and_a_jump_are_the_dense_normals():
+    x = np.array([3.0, 0.0, 1.0, 1.0, 7.5, 2.2, 9.0, 4.0, 8.0])
+    low, high = np.minimum.outer(x, x), np.maximum.outer(x, x)
+    dense = np.exp(-1) * low**2 * (3 * high - low) / 6 + 4 * (1 + np.outer(x, x) / 81)
+    dense += 0.49 * np.exp((low - high) / 2) + 9 * (low >= 4) + np.diag(SIGMA**2)
+    parts = {"correlated_sigma": 0.7, "correlation_length": 2, "jumps": [4], "jump_sigma": 3}
+    data = mh.MarginalSpline.dist(1.0, SIGMA, x=x, like=VALUE + 580, end_scale=2, **parts)
+    expected = stats.multivariate_normal.logpdf(VALUE - VALUE.mean(), cov=dense)
+    assert_allclose(logp(data, VALUE + 580), expected)
+
+
+def test_data_may_change_but_not_in_length_and_x_not_at_all():
+    with pm.Model() as model:
+        mh.MarginalSpline("t", 0.0, 1.0, observed=pm.Data("y", VALUE))
+        before = model.logp().eval(mode=PYTHON)
+        pm.set_data({"y": VALUE + 580})
+        assert model.logp().eval(mode=PYTHON) == pytest.approx(before)
+        pm.set_data({"y": VALUE[:-1]})
+        for graph in (model.logp(), model["t"]):
+            with pytest.raises(ValueError, match="build the model again"):
+                graph.eval(mode=PYTHON)
+        x = pm.Data("x", np.arange(N))
+        with pytest.raises(ValueError, match="Pass its values"):
+            mh.MarginalSpline("s", 0.0, 1.0, x=x, observed=VALUE)
+        with pytest.raises(ValueError, match="Pass its values"):
+            mh.AdaptiveCurve("f", x)

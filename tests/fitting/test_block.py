@@ -45,7 +45,7 @@ def test_a_curve_with_a_covariate_is_sampled_and_predicted():
 
 
 @pytest.mark.slow
-def test_the_prior_does_not_depend_on_the_hint():
+def test_a_stated_prior_does_not_depend_on_the_hint():
     draws = []
     for hint in (
         None,
@@ -53,7 +53,7 @@ def test_the_prior_does_not_depend_on_the_hint():
         ("gaussian", np.where(Z > 1, np.nan, Z), {"sigma": 0.1}),
     ):
         with pm.Model():
-            curve = mh.AdaptiveCurve("f", X, approximate=hint)
+            curve = mh.AdaptiveCurve("f", X, approximate=hint, amplitude=1.0)
         draws.append(pm.draw(curve.values, 3, random_seed=0, mode=PYTHON))
     assert_allclose(draws[1], draws[0], rtol=1e-5, atol=1e-6)
     assert_allclose(draws[2], draws[0], rtol=1e-5, atol=1e-6)
@@ -93,11 +93,11 @@ def test_gradients_through_a_mean_and_a_sigma_expression():
 
 
 @pytest.mark.slow
-def test_a_hint_far_from_zero_is_flagged():
+def test_a_hint_far_from_a_stated_prior_is_refused():
     x = np.linspace(0, 1, 30)
     y = np.random.default_rng(0).normal(300 + np.sin(6 * x), 0.2)
-    with pm.Model(), pytest.warns(UserWarning, match="Subtract y's mean"):
-        mh.AdaptiveCurve("f", x, approximate=("gaussian", y))
+    with pm.Model(), pytest.raises(ValueError, match="amplitudes from the curve's centre"):
+        mh.AdaptiveCurve("f", x, approximate=("gaussian", y), amplitude=1.0)
 
 
 def test_curves_in_named_submodels():

@@ -38,7 +38,15 @@ def covariance_of(term, data, new, scales):
         z, slope = (x - data["x"].mean()) / data["x"].std(ddof=0), np.exp(scales["log_slope_scale"])
         cross = np.tanh(scales["lean"]) * scale * slope * (z + z[:, None])
         same = both["who"].to_numpy() == both["who"].to_numpy()[:, None]
-        return same * (scale**2 + cross + slope**2 * np.outer(z, z))
+        line = scale**2 + cross + slope**2 * np.outer(z, z)
+        if term.bend is not True:
+            return same * line
+        inside = z.clip(z[:count].min(), z[:count].max())
+        bend = np.exp(scales["log_bend_scale"]) * (inside * (2 * z - inside) - 1)
+        with_level, lean = np.tanh(scales["bend_lean"]), np.tanh(scales["lean"])
+        apart = np.tanh(scales["bend_slope_lean"]) * np.sqrt((1 - with_level**2) * (1 - lean**2))
+        cross = np.outer(bend, with_level * scale + (with_level * lean + apart) * slope * z)
+        return same * (line + cross + cross.T + np.outer(bend, bend))
     if isinstance(term, Season):
         waves = [
             k ** (-2 * scales["decay"]) * np.cos(2 * np.pi * k * (x - x[:, None]) / 7)
@@ -59,7 +67,14 @@ def covariance_of(term, data, new, scales):
 
 @pytest.mark.parametrize(
     "term",
-    [Linear("t"), Linear("diet"), Season(7), Smooth("t"), Subject("who", slope=True)],
+    [
+        Linear("t"),
+        Linear("diet"),
+        Season(7),
+        Smooth("t"),
+        Subject("who", slope=True),
+        Subject("who", slope=True, bend=True),
+    ],
     ids=repr,
 )
 @pytest.mark.slow
@@ -309,3 +324,15 @@ def test_columns_as_people_hold_them_give_the_same_fit_and_pickle():
         fit = pickle.loads(pickle.dumps(ml2("x", "y", data=held, terms=terms, **PLAIN)))
         assert_same_band(fit.predict(data=held[:7]), clean.predict(data=data[:7]), 1e-6)
         assert len(fit.plot().axes) == 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bend_sd", [0, 2])
+def test_subjects_bend_only_where_the_data_show_it(bend_sd):
+    rng, x, who = np.random.default_rng(0), np.tile(np.linspace(-1, 1, 9), 12), np.arange(108) // 9
+    level, slope, bend = rng.normal(size=(3, 12))[:, who]
+    y = rng.normal(np.sin(2 * x) + level + slope * x + bend_sd * bend * x**2 / 2, 0.1)
+    fit = ml2(x, y, data={"who": who}, terms=[Subject("who", slope=True)], order=2)
+    values = fit.summary().table["value"]
+    assert values.get("who: sd of bends", 0) == pytest.approx(bend_sd * bend.std(), rel=0.2)
+    assert values["sigma"] == pytest.approx(0.1, rel=0.25)

@@ -1,0 +1,1 @@
+"""Models that users write, fitted and questioned as `fit`'s own is."""
