@@ -47,6 +47,8 @@ class Fitter:
     def adding(self, one: Candidate, part: str) -> Candidate:
         """Fit the model with one more continuous part, and leave its events as they are."""
         spec = self.parts.adding(one.spec, part, one)
+        if spec.terms and spec.spline.order < spec.terms.least_order and part == "richer terms":
+            return self.afresh(spec.of_order(spec.terms.least_order), noise=one.noise_point)
         return self.afresh(spec, *starts(spec, one, part))
 
     def dropping(self, one: Candidate, part: str) -> Candidate:

@@ -48,9 +48,10 @@ class Parts:
         """The size under which a jump is not believed."""
         return self.plan.pilot.least_jump
 
-    def free(self, noise: Noise) -> list[str]:
+    def free(self, noise: Noise, highest_order: int) -> list[str]:
         """Return the continuous parts to look for. Richer terms are a kind of correlated noise."""
-        of_terms = ["richer terms"] * bool(noise.correlated and self.plan.richer_terms)
+        richer = noise.correlated and self.plan.richer_terms
+        of_terms = ["richer terms"] * bool(richer and richer.least_order <= highest_order)
         return of_terms + [part for part in CONTINUOUS if getattr(noise, part, None) == "auto"]
 
     def stated(self, spec: Spec, noise: Noise) -> Spec:

@@ -91,19 +91,20 @@ class Search:
 
     @property
     def _free_parts(self) -> list[str]:
-        free = self.fitter.parts.free(self.noise)
+        free = self.fitter.parts.free(self.noise, self.orders[-1])
         return free + ["outliers"] * bool(self.noise.outliers) + ["jumps"] * self.seeks_jumps
 
     def _each_order(self, spec: Spec, known: Candidate | None = None) -> list[Candidate]:
         """Fit each order, but for that of a fit which is known."""
         noise, found = None if known is None else known.noise_point, []
-        for order in self.orders:
+        least = min(spec.terms.least_order if spec.terms else 1, self.orders[-1])
+        for order in (own for own in self.orders if own >= least):
             self.report(description=f"Maximising the evidence at order {order}")
             if known and order == spec.spline.order:
                 found.append(known)
                 continue
             one = self.fitter.afresh(spec.of_order(order), noise=noise)
-            if order <= max(2, self.orders[0]) or not one.runs_off:
+            if not found or order <= 2 or not one.runs_off:
                 found.append(one)
         self.by_order[outline(spec)[1:]] = found
         return found

@@ -38,6 +38,7 @@ class _Target(NamedTuple):
             return np.random.default_rng(seed).normal(start, 0.05)
 
         if native := density.program.evaluate.native:
+            density(flat)  # Numba compiles at the first call.
             return nutpie_model(native, density.arguments, normal[:3], initial_point, failed_at)
         return from_pyfunc(
             len(start),

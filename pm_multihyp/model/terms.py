@@ -163,6 +163,11 @@ class Terms:
         terms = [part.term for part in self.parts]
         return {own.prefix + name: prior for own in terms for name, prior in own.priors.items()}
 
+    @property
+    def least_order(self) -> int:
+        """The least order of the curve that suits them all."""
+        return max(part.term.least_order for part in self.parts)
+
     def start(self) -> Point:
         """Return values of the hyperparameters to climb from."""
         return {name: np.array(float(mean)) for name, (mean, _) in self.priors.items()}

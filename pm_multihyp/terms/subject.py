@@ -26,7 +26,7 @@ class Subject(Term):
         Whether each has a slope in x too. Its correlation with the level is learned.
     bend
         Whether each has a curvature as well as its slope. "auto" adds it where the data show it,
-        unless the noise is stated to be independent.
+        unless the noise is stated to be independent, or the order to be under 3.
 
     Examples
     --------
@@ -56,6 +56,11 @@ class Subject(Term):
     def richer(self) -> Subject | None:
         """Departures from a line would otherwise count as independent noise, though they last."""
         return replace(self, bend=True) if self.slope and self.bend == "auto" else None
+
+    @property
+    def least_order(self) -> int:
+        """The population's bend must be free, or a stiff curve would claim to know it."""
+        return self._size
 
     @property
     def priors(self) -> dict[str, tuple[float, float]]:

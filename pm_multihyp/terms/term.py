@@ -98,6 +98,11 @@ class Term(ABC):
         """Any term with more features that the search may put in its place, if that is better."""
         return None
 
+    @property
+    def least_order(self) -> int:
+        """The least order that "auto" may choose for the curve beside it."""
+        return 1
+
     def is_grouped_by(self, column: pd.Series) -> bool:
         """Whether its column holds labels, each of which has coefficients of its own."""
         return False
