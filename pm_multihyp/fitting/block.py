@@ -21,6 +21,8 @@ from pm_multihyp.distributions.wander import Hint, hint_of, set_hint
 from pm_multihyp.fitting.reach import HIGHEST, check_reach, refuse_if_far
 from pm_multihyp.fitting.starts import climbed
 from pm_multihyp.kernel import ORDERS
+from pm_multihyp.likelihoods.families import FAMILIES
+from pm_multihyp.likelihoods.links import IDENTITY
 from pm_multihyp.model.lifting import lifted
 from pm_multihyp.model.nodes import nearest
 from pm_multihyp.model.noise import KnownNoise
@@ -123,7 +125,9 @@ class AdaptiveCurve:
             set_hint(model, u, Hint._make(new + old if len(old) else new for new, old in pairs))
         chain = spline.layout.chain(self._stiffness.log_alpha, readings.node, value, log_sigma)
         curve = declare_curve(chain, f"{name}_")[np.argsort(readings.rows)]
-        if self._prior.amplitude is None and spline.amplitude == 1:
+        is_link = amplitude is None and (plan is None or FAMILIES[plan.family].link is not IDENTITY)
+        self._is_link: bool = share._is_link if share else is_link
+        if self._is_link and is_link:
             curve = pm.math.minimum(curve, HIGHEST)
         self.values = pm.Deterministic(name, spline.centre + curve, dims=dims)
         self.values.tag.declared = Declared(along.given_x, readings.rows, spline)

@@ -38,9 +38,8 @@ def check_reach(model: pm.Model, values: Any, spline: Spline, is_default_amplitu
         if rv.dtype.startswith("float") and (found := _implied(model, rv, values, spline)):
             offsets, has_other_terms = found
             ratio = offsets.std() / spline.amplitude
-            is_odd = not 1 / _FACTOR < ratio < _FACTOR or (
-                offsets.max() > HIGHEST and not has_other_terms
-            )
+            top = (offsets.max() - has_other_terms * np.median(offsets)) / spline.amplitude
+            is_odd = not 1 / _FACTOR < ratio < _FACTOR or top > HIGHEST
             if is_default_amplitude and is_odd:
                 raise ValueError(
                     f"The curve {values.name!r} has the default centre and amplitude, which do not "
@@ -58,7 +57,10 @@ def _implied(model: pm.Model, rv: Any, values: Any, spline: Spline) -> tuple[Flo
     return None.
     """
     inner = rv.owner.inputs[0] if isinstance(rv.owner.op, CensoredRV) else rv
-    middle, blockers = support_point(inner), [values, *model.basic_RVs]
+    try:
+        middle, blockers = support_point(inner), [values, *model.basic_RVs]
+    except NotImplementedError:
+        return None
     read = {*ancestors([middle], blockers)} & {*blockers} - {inner}
     if values not in read:
         return None
@@ -77,4 +79,6 @@ def _implied(model: pm.Model, rv: Any, values: Any, spline: Spline) -> tuple[Flo
     if not (np.all(one != zero) and np.allclose(two - one, one - zero, atol=0)):
         return None
     offsets = (model.rvs_to_values[rv].eval(mode=UNCOMPILED) - zero) / (one - zero)
-    return offsets * spline.amplitude, bool(np.any(middle_at(0, others=1) != zero))
+    return offsets[~np.isnan(offsets)] * spline.amplitude, bool(
+        np.any(middle_at(0, others=1) != zero)
+    )

@@ -79,7 +79,7 @@ class Defaults:
             model = pm.modelcontext(None)
             model.add_coord(model.name_for(spline.stiffness.dim), range(self.size))
             spline.declare()
-            u = model["u"]
+            u = _declared("u")
         u = pt.specify_shape(pt.as_tensor(u).astype("float64"), self.size)
         return spline.log_alpha({"u": u})[1 + cell_of(self._spec.spline.nodes, self.nodes[:-1])]
 
@@ -89,19 +89,25 @@ class Defaults:
         pilot = self._plan.pilot
         if noise_level is None:
             self._spec.noise.declare()
-            noise_level = pm.modelcontext(None)["noise_level"]
+            noise_level = _declared("noise_level")
         return above_floor(pilot.sigma, pt.as_tensor(noise_level), pilot.floor)
 
     @double_precision()
     def correlated_noise(self) -> dict[str, TensorVariable]:
         """Return `MarginalSpline`'s ``sigma``, ``correlated_sigma`` and ``correlation_length``."""
-        noise, model = self._plan.with_correlation(self._spec).noise, pm.modelcontext(None)
+        noise = self._plan.with_correlation(self._spec).noise
         assert isinstance(noise, ConstantNoise)
         assert noise.correlation
         noise.declare()
-        point = {name: model[name] for name in noise.start()}
+        point = {name: _declared(name) for name in noise.start()}
         return {
             "sigma": noise.independent_sd(point),
             "correlated_sigma": noise.correlated_sd(point),
             "correlation_length": pt.exp(noise.correlation.log_length(point)),
         }
+
+
+def _declared(name: str) -> TensorVariable:
+    """Return the variable of the model in context, even if an outer model has its namesake."""
+    model = pm.modelcontext(None)
+    return model[model.name_for(name)]

@@ -22,7 +22,7 @@ from pm_multihyp.own.graphs import at_draws, inputs_of, with_data
 from pm_multihyp.own.latent import Latent, curves_in
 from pm_multihyp.own.marginal import Marginal, RealOrder
 from pm_multihyp.own.methods import Inference
-from pm_multihyp.own.piece import Piece, repeated
+from pm_multihyp.own.piece import Piece
 from pm_multihyp.own.record import ModelRecord
 from pm_multihyp.own.result import ModelFit
 from pm_multihyp.own.spec import prefixed
@@ -84,12 +84,12 @@ def fit_model(
     >>> print(ml2.peak()["x"]["median"].round(2))
     0.3
     """
-    piece = find_curve(pm.modelcontext(model), curve, x)
     sampling = Sampling(draws, tune, chains, target_accept)
+    piece = replace(find_curve(pm.modelcontext(model), curve, x), draws=draws or DEFAULT_DRAWS)
     record, estimate, variables = fit_piece(
         piece, method, sampling, random_seed, progressbar, trace
     )
-    labelled = _trace_of(piece.model, estimate, variables, record.seed)
+    labelled = _trace_of(piece, estimate, variables, record.seed)
     result = ModelFit(record, piece.trace(record, labelled), piece.model)
     result._warn_unless_converged()
     return result
@@ -191,18 +191,22 @@ def _read_trace(model: pm.Model, trace: Any, curves_of: Any) -> Estimate:
     return Estimate("nuts", samples, stats, np.nan, found._asdict(), found.faults)
 
 
-def _trace_of(model: pm.Model, estimate: Estimate, variables: Point, seed: int) -> xr.DataTree:
+def _trace_of(piece: Piece, estimate: Estimate, variables: Point, seed: int) -> xr.DataTree:
     """Label the variables' draws, and add the deterministics and any integrated curves."""
-    given, whole = [*model.free_RVs], repeated(replace(estimate, samples=variables))
-    draws = dict(whole.samples)
-    if estimate.method != "nuts":
-        given += (curves := curves_in(model))
+    model, whole = piece.model, replace(estimate, samples=variables)
+    curves = [] if estimate.method == "nuts" else curves_in(model)
+    if curves:
         seeds = separate_seeds(seed, len(curves))
-        for values, own in zip(curves, seeds, strict=True):
-            draws[values.name] = Latent(model, values).draws(estimate, own)
+        drawn = {
+            values.name: Latent(model, values, draws=piece.draws).draw_values(estimate, own)
+            for values, own in zip(curves, seeds, strict=True)
+        }
+        whole = replace(whole, samples=piece.repeated(whole).samples | drawn)
+    given, draws = [*model.free_RVs, *curves], whole.samples
     wanted = [own for own in model.deterministics if own not in given]
     wanted = [own for own in wanted if all(i.name in draws for i in inputs_of([own], given))]
     if wanted:
         outputs = dict(zip([own.name for own in wanted], with_data(model, wanted), strict=True))
-        draws |= at_draws(outputs, given)(draws)
-    return as_trace(model, draws, whole.stats)
+        whole = replace(whole, samples=draws | at_draws(outputs, given)(draws))
+    whole = piece.repeated(whole)
+    return as_trace(model, whole.samples, whole.stats)

@@ -28,7 +28,7 @@ from pm_multihyp.own.likelihood import (
     log_density_of,
     observed_through,
 )
-from pm_multihyp.own.piece import Piece, repeated, with_curve
+from pm_multihyp.own.piece import Piece, with_curve
 from pm_multihyp.own.record import ModelRecord
 from pm_multihyp.own.spec import OwnNoise, OwnSpec, no_basis, prefixed
 from pm_multihyp.results.query import Query
@@ -88,7 +88,7 @@ class Latent(Piece):
         else:
             value, arrays_at = self._about(estimate.mode or thinned_points(estimate.samples)[0])
             estimate = carried(estimate, lambda draws: arrays_at(draws) | prefixed(draws))
-        return ModelRecord.of(self._data(value), self._spec(value), estimate, seed)
+        return ModelRecord.of(self._data(value), self._spec(value), estimate, seed, self.draws)
 
     def trace(self, record: ModelRecord, variables: xr.DataTree) -> xr.DataTree:
         """Add replicates and log likelihoods given the drawn curve, as PyMC would."""
@@ -107,11 +107,11 @@ class Latent(Piece):
             trace["predictions"] = trace["posterior_predictive"].to_dataset()
         return with_curve(trace, draws[self.variable.name])
 
-    def draws(self, estimate: Estimate, seed: int) -> Floats:
+    def draw_values(self, estimate: Estimate, seed: int) -> Floats:
         """Draw the values given each draw of a method that integrated them out."""
         record, rng = self.record(estimate, seed), np.random.default_rng(seed)
         posterior, query = record.posterior, Query(record.spec, record.observations.x)
-        points = thinned_points(repeated(record.estimate).samples)
+        points = thinned_points(self.repeated(record.estimate).samples)
         return np.array([[posterior.draw(point, query, rng)[0][:, 0] for point in points]])
 
     def simulate(self, count: int, seed: int) -> tuple[Floats, Floats, Point]:

@@ -23,9 +23,9 @@ from pm_multihyp.model.events import Events
 from pm_multihyp.model.readings import NormalReadings
 from pm_multihyp.model.spline import Ends, Spline
 from pm_multihyp.own.graphs import OfDraws, at_draws, carried, inputs_of, with_data
-from pm_multihyp.own.piece import Piece, repeated, with_curve
+from pm_multihyp.own.piece import Piece, with_curve
 from pm_multihyp.own.record import ModelRecord
-from pm_multihyp.own.spec import OwnCorrelation, OwnNoise, OwnSpec, no_basis, prefixed
+from pm_multihyp.own.spec import OwnCorrelation, OwnNoise, OwnSpec, no_basis, prefixed, with_gaps
 from pm_multihyp.results.trace import build_trace
 
 
@@ -44,7 +44,7 @@ class Marginal(Piece):
     def record(self, estimate: Estimate, seed: int) -> ModelRecord:
         """Carry the estimate to the chain's arrays."""
         estimate = carried(estimate, lambda draws: self._arrays_at(draws) | prefixed(draws))
-        return ModelRecord.of(self._data, self._spec(estimate.samples), estimate, seed)
+        return ModelRecord.of(self._data, self._spec(estimate.samples), estimate, seed, self.draws)
 
     def trace(self, record: ModelRecord, variables: xr.DataTree) -> xr.DataTree:
         """Return the groups that `fit` gives, with the model's variables in the posterior."""
@@ -92,11 +92,11 @@ class Marginal(Piece):
         return arrays | self._of_readings(chain.log_sigma)
 
     def _of_readings(self, log_sigma: Any) -> dict[str, Any]:
-        mean = mean_of(self.variable)
+        mean, rows = mean_of(self.variable), with_gaps(self._rows, len(self._data.y))
         return {
-            "mean": self._own(mean)[self._rows],
+            "mean": self._own(mean)[rows],
             "level": self._own(level_in(mean)),
-            "log_sigma": self._own(log_sigma)[self._rows],
+            "log_sigma": self._own(log_sigma)[rows],
         }
 
     def _spec(self, arrays: Point) -> OwnSpec:
@@ -172,7 +172,7 @@ class RealOrder(Marginal):
 
     def record(self, estimate: Estimate, seed: int) -> ModelRecord:
         """Draw the curve at each draw of the variables."""
-        estimate, rng = repeated(estimate), np.random.default_rng(seed)
+        estimate, rng = self.repeated(estimate), np.random.default_rng(seed)
         arrays, curves, counts = self._arrays_at(estimate.samples), [], []
         for point in thinned_points(arrays):
             log_alpha, value, log_sigma = np.broadcast_arrays(
@@ -187,7 +187,7 @@ class RealOrder(Marginal):
         estimate = replace(estimate, samples=arrays | prefixed(estimate.samples), mode=None)
         noise = self._noise(arrays, self.variable.owner.inputs[-1])
         spec = OwnSpec(self._first_order, noise, self._readings(self._rows))
-        record = ModelRecord.of(self._data, spec, estimate, seed)
+        record = ModelRecord.of(self._data, spec, estimate, seed, self.draws)
         return replace(record, real_order=arrays["order"].mean(), real_parameters=np.mean(counts))
 
     def trace(self, record: ModelRecord, variables: xr.DataTree) -> xr.DataTree:

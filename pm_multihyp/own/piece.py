@@ -1,7 +1,7 @@
 """A curve within a user's model, and what every kind of them must tell."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,10 +16,14 @@ from pm_multihyp.own.record import ModelRecord
 
 @dataclass(frozen=True)
 class Piece(ABC):
-    """One ``variable`` of a ``model``: a `MarginalSpline`, or the values of an `AdaptiveCurve`."""
+    """One ``variable`` of a ``model``: a `MarginalSpline`, or the values of an `AdaptiveCurve`.
+
+    A trace by ML-II has so many ``draws``.
+    """
 
     model: pm.Model
     variable: Any
+    draws: int = field(default=DEFAULT_DRAWS, kw_only=True)
 
     # Whether Laplace's method is carried to the curve to first order, or else draw by draw.
     is_linearised: ClassVar[bool] = True
@@ -41,14 +45,16 @@ class Piece(ABC):
     def simulate(self, count: int, seed: int) -> tuple[Floats, Floats, Point]:
         """Draw from the prior: the data, the curve with any mean, and the free variables."""
 
-
-def repeated(estimate: Estimate) -> Estimate:
-    """Return ML-II's one point as many draws, and any other estimate as it is."""
-    if estimate.method != "evidence":
-        return estimate
-    index = np.zeros(DEFAULT_DRAWS, int)
-    samples = {name: own[:, index] for name, own in estimate.samples.items()}
-    return replace(estimate, samples=samples, stats=estimate.stats.isel(draw=index))
+    def repeated(self, estimate: Estimate) -> Estimate:
+        """Return ML-II's one point as many draws, and any other estimate as it is."""
+        if estimate.method != "evidence":
+            return estimate
+        samples = {
+            name: np.broadcast_to(own, (1, self.draws, *own.shape[2:]))
+            for name, own in estimate.samples.items()
+        }
+        stats = estimate.stats.isel(draw=np.zeros(self.draws, int))
+        return replace(estimate, samples=samples, stats=stats)
 
 
 def with_curve(trace: xr.DataTree, curves: Floats) -> xr.DataTree:

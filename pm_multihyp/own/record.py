@@ -11,6 +11,7 @@ from pm_multihyp.data.intake import Observations
 from pm_multihyp.files import schema
 from pm_multihyp.files.codecs import record
 from pm_multihyp.inference.estimate import Estimate
+from pm_multihyp.inference.sampling import Sampling
 from pm_multihyp.model.options import Options
 from pm_multihyp.model.prior import SplinePrior
 from pm_multihyp.own.spec import OwnCorrelation, OwnNoise, OwnSpec
@@ -32,12 +33,15 @@ class ModelRecord(Record):
     real_parameters: float | None = None
 
     @classmethod
-    def of(cls, data: Observations, spec: OwnSpec, estimate: Estimate, seed: int) -> ModelRecord:
+    def of(
+        cls, data: Observations, spec: OwnSpec, estimate: Estimate, seed: int, draws: int
+    ) -> ModelRecord:
         """Gather the parts. Laplace's method allows for an unknown σ as it does in `fit`."""
         if estimate.mode is not None:
             inflation = PluggedIn.at(spec, estimate.mode).inflation_by_sigma
             estimate = replace(estimate, inflation=inflation)
-        options = Options(estimate.method, prior=SplinePrior(grid=not spec.spline.continuous))
+        prior = SplinePrior(grid=not spec.spline.continuous)
+        options = Options(estimate.method, prior=prior, sampling=Sampling(draws))
         return cls(data, options, spec, estimate, seed, None, pd.Index([], dtype=int))
 
     @cached_property

@@ -17,12 +17,11 @@ from pm_multihyp.data.intake import read_query
 from pm_multihyp.fitting.curve import Fit
 from pm_multihyp.model.terms import Design
 from pm_multihyp.own.record import SCHEMA, ModelRecord
-from pm_multihyp.own.spec import adding, variables_in
+from pm_multihyp.own.spec import adding, variables_in, with_gaps
 from pm_multihyp.results import answers
 from pm_multihyp.results.answers import Asked
 from pm_multihyp.results.description import count_points
 from pm_multihyp.results.mixture import Mixture
-from pm_multihyp.results.pointwise import places_in
 from pm_multihyp.results.predictive import Places
 from pm_multihyp.results.residuals import check_residuals
 from pm_multihyp.results.summary import Summary, table_of_scalars
@@ -161,10 +160,10 @@ class ModelFit(Fit):
             return places._replace(sigma=given)
         if asked.pred_noise and record.varies("log_sigma"):
             readings, node = self._readings_at(places.x, "sigma"), record.spec.readings.node
-            # Elsewhere each draw's σ follows from its node, which ties would have to share.
-            is_tied = np.bincount(node)[node[readings]] > 1
+            # A reading that has its node to itself gets each draw's own σ from there.
+            is_alone = np.isin(readings, np.flatnonzero(np.bincount(node)[node] == 1))
             typical = np.exp(record.posterior.typical["log_sigma"][readings])
-            places = places._replace(sigma=np.where(is_tied, typical, np.nan))
+            places = places._replace(sigma=np.where(is_alone, np.nan, typical))
         return places
 
     def _design(self, x: Floats, mean: Mean = None) -> Design | None:
@@ -183,14 +182,14 @@ class ModelFit(Fit):
         return adding(len(x), beside)
 
     def _readings_at(self, x: Floats, needed: str) -> Any:
-        """Return the reading that each x is, which must be the data's."""
+        """Return the reading or gap that each x is, which must be the data's."""
         data, rows = self._record.observations, self._record.spec.readings.rows
         if not np.array_equal(x, data.x):
             raise ValueError(
                 f"The model's {needed} has one value a point, so it is needed at new x. Pass "
                 f"{needed}=" + (", or mean='average'." if needed == "mean" else ".")
             )
-        return places_in(rows, np.arange(len(x)))
+        return np.argsort(with_gaps(rows, len(x)))
 
     def _describe(self) -> Summary:
         record, data = self._record, self._record.observations

@@ -2,8 +2,8 @@
 
 A point has ``log_alpha`` at the sites, and ``log_sigma``. It may have a ``mean``, of which the
 default ends added the ``level``; a drift's ``log_rate`` and ``loading``; and the ``stand_in`` or
-``latent`` values of a curve. An array with one entry holds for all. The user's own variables are
-there too, under a prefix.
+``latent`` values of a curve. The mean and log σ have an entry for each reading and then for each
+gap, or one that holds for all. The user's own variables are there too, under a prefix.
 """
 
 from dataclasses import dataclass
@@ -34,6 +34,11 @@ def variables_in(point: Values) -> Point:
     return {key.removeprefix(_PREFIX): own for key, own in point.items() if key.startswith(_PREFIX)}
 
 
+def with_gaps(rows: Integers, count: int) -> Integers:
+    """Return the readings' rows, and then those of the gaps among so many rows."""
+    return np.append(rows, np.setdiff1d(np.arange(count), rows))
+
+
 def no_basis(sites: int) -> Field:
     """Return the stiffness of a spline whose log α is given."""
     return Field("", sparse.csr_array((sites, 0)), "flat")
@@ -62,7 +67,7 @@ class OwnNoise(NoiseModel):
 
     def log_sigma(self, point: Values, node: Integers, label: Label = unlabelled) -> Any:
         """Return it at each reading."""
-        return np.full(len(node), point["log_sigma"])
+        return np.full(len(node), point["log_sigma"][: len(node)])
 
     def log_sigma_at_nodes(self, point: Values, nodes: Floats, node: Integers) -> Floats:
         """Interpolate between the data."""
@@ -94,14 +99,14 @@ class OwnSpec(Spec):
 
     def mean_of_readings(self, point: Values) -> Any:
         """Return the point's own, if it has one."""
-        return point.get("mean", self.spline.centre)
+        return point["mean"][: len(self.readings.y)] if "mean" in point else self.spline.centre
 
     def design_of(self, readings: Integers) -> Design | None:
-        """Return what these readings see of the mean, beyond its average."""
+        """Return what these readings, or gaps, see of the mean beyond its average."""
 
         def beside(point: Point) -> Floats:
-            mean = np.full(len(self.readings.y), self.mean_of_readings(point))
-            return mean[readings] - self.centre_at(point)
+            mean = np.take(point.get("mean", self.spline.centre), readings, mode="clip")
+            return np.asarray(mean - self.centre_at(point))
 
         return adding(len(readings), beside)
 

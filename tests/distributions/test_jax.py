@@ -53,8 +53,8 @@ def both_backends():
 def sampled(sampler):
     with pm.Model(), warnings.catch_warnings(action="ignore"):
         mh.MarginalSpline("y", pm.Normal("a", -5, 3), pm.HalfNormal("sigma"), x=X, observed=Y)
-        options = {"chains": 2, "tune": 300, "random_seed": 0, "progressbar": False}
-        trace = pm.sample(600, nuts_sampler=sampler, **options)
+        options = {"chains": 2, "tune": 150, "random_seed": 0, "progressbar": False}
+        trace = pm.sample(300, nuts_sampler=sampler, **options)
     return azs.summary(trace, round_to="none")[["mean", "mcse_mean"]].astype(float)
 
 

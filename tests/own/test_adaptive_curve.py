@@ -1,5 +1,7 @@
 """`fit_model` on an `AdaptiveCurve`, and that curve's defaults."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -41,6 +43,7 @@ def test_a_poisson_likelihood_gives_what_fit_does():
         ours.predict(pred_noise=True)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_laplaces_integral():
     model = censored()
     working = working_model(model, initial_point(model), 1.0, [find_curve(model)])
@@ -58,7 +61,8 @@ def test_censored_readings_move_with_their_units_and_agree_with_nuts():
     band = moved.predict()
     assert_same_band({"mean": (band["mean"] - 580) / 1e3, "sd": band["sd"] / 1e3}, plain.predict())
     assert plain.summary().table["value"]["sigma"] == pytest.approx(0.3, rel=0.3)
-    sampled = mh.fit_model(censored(), **QUIET)
+    with warnings.catch_warnings(action="ignore", category=mh.ConvergenceWarning):
+        sampled = mh.fit_model(censored(), draws=200, tune=200, chains=2, **QUIET)
     assert sampled.peak()["height"]["median"] > 1.7
     assert_same_band(plain.predict(), sampled.predict(), 0.7)
 

@@ -63,6 +63,7 @@ def test_the_default_model_written_by_hand_is_fits_own(method, tolerance):
     assert ours.effective_parameters == pytest.approx(usual.effective_parameters, rel=0.05)
 
 
+@slow
 def test_the_public_parts_have_the_density_of_fits_own_model():
     noise, prior = (
         mh.Noise(varying=False, correlated=True, outliers=False),
@@ -78,6 +79,7 @@ def test_the_public_parts_have_the_density_of_fits_own_model():
     point = {rv: fit.idata["posterior"][rv.name][0, 0].to_numpy() for rv in model.free_RVs}
     found = pm.logp(model["y"], Y).eval(point, mode=PYTHON, on_unused_input="ignore")
     assert found == pytest.approx(fit.log_evidence)
+    assert_same_band(mh.fit_model(fit.model, "evidence", **QUIET).predict(X), fit.predict(X), 0.03)
     assert {rv.name for rv in model.free_RVs} == {rv.name for rv in fit.model.free_RVs}
 
 
@@ -215,15 +217,27 @@ def test_a_learned_scale_is_that_of_dense_algebra_however_it_is_written(centred)
 @slow
 def test_a_wander_and_a_learned_scale_together():
     group, usual = np.arange(50) % 5, mh.Defaults(X, Y)
-    y = Y + (shifts := np.array([0.5, -0.3, 0.1, -0.6, 0.3]))[group]
+    y = Y + np.array([0.5, -0.3, 0.1, -0.6, 0.3])[group]
     with pm.Model():
         effects = pm.Normal("b", 0, pm.HalfNormal("tau", 2), shape=5)
         parts = usual.log_alpha(), usual.sigma()
         mh.MarginalSpline("y", *parts, mean=effects[group], x=X, nodes=usual.nodes, observed=y)
         fit = mh.fit_model(method="evidence", **QUIET)
-    values = fit.summary().table["value"]
-    assert values["tau"] == pytest.approx(shifts.std(ddof=1), rel=0.25)
-    assert fit.noise()["mean"][0] == pytest.approx(0.2, rel=0.25)
+    terms = {"data": {"g": group}, "terms": [mh.terms.Subject("g")]}
+    alike = mh.fit(X, y, method="evidence", order=2, noise="constant", **terms, **QUIET)
+    tau = alike.summary().table["value"]["g: sd of levels"]
+    assert fit.summary().table["value"]["tau"] == pytest.approx(tau, rel=0.1)
+    assert_allclose(fit.noise()["mean"], alike.noise()["mean"], rtol=0.02)
+
+
+def test_gaps_have_their_own_mean_and_sigma():
+    y, mean, sigma = np.where(np.isin(np.arange(50), [4, 49]), np.nan, Y + 3 * Z), 3 * Z, 0.2 + Z**2
+    with pm.Model():
+        mh.MarginalSpline("y", pm.Normal("a", 10, 3), sigma, mean=mean, x=X, observed=y)
+        fit = mh.fit_model(method="evidence", draws=20, **QUIET)
+    expected = fit.predict(X[[4, 49]], mean=mean[[4, 49]], sigma=sigma[[4, 49]], pred_noise=True)
+    assert_same_band(fit.predict(pred_noise=True).iloc[[4, 49]], expected, 1e-9)
+    assert fit.idata["posterior"]["a"].shape == (1, 20)
 
 
 def test_a_row_of_a_batch_and_dates_and_a_jump():
