@@ -11,9 +11,15 @@ from pytensor.tensor import TensorConstant, TensorVariable
 
 from pm_multihyp.checks import check_between, check_choice
 from pm_multihyp.distributions.fractional import MarginalFractional
-from pm_multihyp.distributions.signals import marginal_of
+from pm_multihyp.distributions.signals import MarginalSignal, marginal_of
 from pm_multihyp.distributions.sites import Sites
-from pm_multihyp.distributions.splines import count_values, lay_out, one_a_value, real_order
+from pm_multihyp.distributions.splines import (
+    check_ends,
+    count_values,
+    lay_out,
+    one_a_value,
+    real_order,
+)
 from pm_multihyp.distributions.variables import MarginalSplineRV, check_length
 from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.kernel import Boundary, Chain
@@ -122,42 +128,37 @@ class MarginalSpline(pm.Continuous):
             # pm.set_data could give the data another length.
             log_sigma = check_length(log_sigma, like.shape[-1])
 
-        unit = pt.ones((), "float64")
+        real, unit = real_order(order, n), pt.ones((), "float64")
+        if real is not None and (sites or boundary in ("wide", "flat")):
+            raise ValueError("A real order needs the grid and pinned ends. Drop x= and boundary=.")
         if boundary == "auto" and like is not None:
             boundary, mean = "wide", _about_data(mean, like)
             end_scale, unit = (WIDE, _sd_of(like)) if end_scale is None else (end_scale, unit)
-        elif boundary == "auto":
-            boundary = "pinned"
-        elif boundary != "pinned" and real_order(order, n) is not None:
-            raise ValueError("A real order has pinned ends. Use boundary='pinned', or the default.")
+        boundary = "pinned" if boundary == "auto" else boundary
 
-        if (real := real_order(order, n)) is not None:
-            if sites:
-                raise ValueError("A real order needs the grid. Drop x=, or use a whole order.")
+        if real is not None:
+            check_ends(boundary, end_scale)
             log_alpha, level_sd = one_a_value("log_alpha", log_alpha, n), (end_scale or 0.0) * unit
-            parameters = [log_alpha, real, level_sd, mean, log_sigma]
-            return tagged(
-                MarginalFractional.dist(_unbatched(parameters, like), **kwargs), None, boundary
-            )
-
-        if sites is None:
-            layout = lay_out(n, None, order, boundary, end_scale)
-            chain = layout.chain(
-                one_a_value("log_alpha", log_alpha, n), np.arange(n), mean, log_sigma
-            )
+            family, parameters = MarginalFractional, [log_alpha, real, level_sd, mean, log_sigma]
         else:
-            log_alpha, jump = _by_node(log_alpha, sites, nodes is not None), np.zeros(0)
-            if jumps is not None:
+            log_alpha, jump = _by_node(log_alpha, sites, n, nodes is not None), np.zeros(0)
+            if sites and jumps is not None:
                 sites, source, cells = sites.broken(jumps)
                 log_alpha, jump = log_alpha[..., source], np.zeros(len(source) - 1)
                 jump[cells] = _jump_sd(jump_sigma, like) ** 2
-            layout = lay_out(n, sites.nodes, order, boundary, end_scale)
-            chain = layout.chain(log_alpha, sites.node, mean, log_sigma)._replace(jump=jump)
-            chain = _with_drift(chain, sites, correlated_sigma, correlation_length)
-        chain = chain._replace(end_log_weight=chain.end_log_weight - 2 * pt.log(unit))
-        family, parameters = marginal_of(chain)
-        if parameters[7:]:
-            _unbatched([chain.log_alpha, mean, log_sigma], like)
+            layout = lay_out(n, sites.nodes if sites else None, order, boundary, end_scale)
+            chain = layout.chain(log_alpha, sites.node if sites else np.arange(n), mean, log_sigma)
+            chain = chain._replace(
+                jump=jump, end_log_weight=chain.end_log_weight - 2 * pt.log(unit)
+            )
+            if sites:
+                chain = _with_drift(chain, sites, correlated_sigma, correlation_length)
+            family, parameters = marginal_of(chain)
+        is_batch = any(np.ndim(own) > 1 for own in (log_alpha, mean, log_sigma, like))
+        if is_batch and family in (MarginalFractional, MarginalSignal):
+            raise ValueError(
+                "Real orders, correlated noise and jumps take no batches. Give each row a variable."
+            )
         return tagged(family.dist(parameters, **kwargs), sites, boundary)
 
 
@@ -205,12 +206,14 @@ def _log_sd(sd: Any, name: str = "sigma") -> TensorVariable:
     return pt.log(sd.astype("float64"))
 
 
-def _by_node(log_alpha: Any, sites: Sites, is_by_cell: bool) -> TensorVariable:
-    """Return one entry a node, for the cell that ends there."""
+def _by_node(log_alpha: Any, sites: Sites | None, n: int, is_by_cell: bool) -> TensorVariable:
+    """Return one entry a node, which off the grid is for the cell that ends there."""
+    if sites is None:
+        return one_a_value("log_alpha", log_alpha, n)
     before = np.maximum(np.arange(len(sites.nodes)) - 1, 0)
     if is_by_cell:
         return one_a_value("log_alpha", log_alpha, len(sites.nodes) - 1, "cell")[..., before]
-    at_nodes = sites.averaged(one_a_value("log_alpha", log_alpha, len(sites.given)))
+    at_nodes = sites.averaged(one_a_value("log_alpha", log_alpha, n))
     return (at_nodes + at_nodes[..., before]) / 2
 
 
@@ -235,11 +238,3 @@ def _with_drift(chain: Chain, sites: Sites, sd: Any, length: Any) -> Chain:
     if log_sd.ndim > 1 or log_rate.ndim:
         raise ValueError("Correlated noise has one length and no batches. Pass a scalar length.")
     return chain._replace(log_rate=log_rate[None], loading=pt.exp(sites.averaged(log_sd))[:, None])
-
-
-def _unbatched(parameters: list[Any], data: TensorVariable | None) -> list[Any]:
-    if any(own is not None and own.ndim > 1 for own in (*parameters, data)):
-        raise ValueError(
-            "A real order, correlated noise and jumps take no batches. Give each row a variable."
-        )
-    return parameters

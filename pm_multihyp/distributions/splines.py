@@ -74,6 +74,7 @@ class ExpSumSpline(pm.Continuous):
         n = count_values(log_alpha, kwargs.get("shape"))
         log_alpha, noiseless = one_a_value("log_alpha", log_alpha, n), np.full(n, -np.inf)
         if (real := real_order(order, n)) is not None:
+            check_ends(boundary, end_scale)
             if boundary != "pinned" or log_alpha.ndim > 1:
                 raise ValueError("A real order has pinned ends, and no batches. Use a whole order.")
             return Fractional.dist(
@@ -149,16 +150,21 @@ def real_order(order: Any, n: int) -> TensorVariable | None:
     return variable
 
 
-def lay_out(
-    n: int, nodes: np.ndarray | None, order: int, boundary: Boundary, end_scale: float | None
-) -> Layout:
-    """Return the layout of n values on the grid, or else of these nodes, at a whole order."""
-    check_choice("order", order := int(order) if order in ORDERS else order, ORDERS)
+def check_ends(boundary: Boundary, end_scale: float | None) -> None:
+    """Refuse an unknown boundary, and a scale that it lacks or has no use for."""
     check_choice("boundary", boundary, get_args(Boundary))
     if boundary == "wide":
         check_between("end_scale", end_scale, 0)
     elif end_scale is not None:
         raise ValueError("end_scale applies only to wide ends. Drop it, or pass boundary='wide'.")
+
+
+def lay_out(
+    n: int, nodes: np.ndarray | None, order: int, boundary: Boundary, end_scale: float | None
+) -> Layout:
+    """Return the layout of n values on the grid, or else of these nodes, at a whole order."""
+    check_choice("order", order := int(order) if order in ORDERS else order, ORDERS)
+    check_ends(boundary, end_scale)
     if (n if nodes is None else len(nodes)) <= order:
         raise ValueError(f"order={order} needs over {order} distinct nodes. Use a lower order.")
     if nodes is None:

@@ -18,8 +18,8 @@ from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.internals.jit import step
 
 _VECTOR = types.CPointer(types.float64)
-# What nutpie takes for success, for a divergence, and for a reason to stop.
-_DONE, _DIVERGED, _FAILED = 0, 1, -1
+# What nutpie takes for success, and for a divergence. It would panic at any worse news.
+_DONE, _DIVERGED = 0, 1
 
 
 @step
@@ -42,7 +42,7 @@ def _log_density(count: int, white: Any, by_white: Any, value: Any, table: Any) 
     except Exception:
         for i in range(count):
             failed_at[i] = flat[i]
-        return _FAILED
+        return _DIVERGED
     value[0] = total = found.item()
     for i in range(count):
         by_white[i] = gradient[i]
@@ -85,12 +85,15 @@ def nutpie_model(
     """Return the model whose position is white under a normal's mean, coupled entries and root.
 
     ``density`` is Numba's function of a flat vector and the arguments. If it raises an exception,
-    the sampler stops, and that vector is left in ``failed_at``.
+    the step diverges, and that vector is left in ``failed_at``.
     """
     from nutpie.compile_pymc import CompiledPyMCModel
 
     kinds = tuple(map(numba.typeof, (failed_at, *arguments)))
-    built, count = density.overloads[(together := types.Tuple(kinds),)], len(failed_at)
+    together, count = types.Tuple(kinds), len(failed_at)
+    # PyTensor's functions take their arguments as one tuple if they can be kept on disk, and else
+    # one by one. Numba passes both alike.
+    built = density.overloads.get((together,)) or density.overloads[kinds]
     address = built.library.get_pointer_to_function(built.fndesc.llvm_func_name)
     arrays = failed_at, *normal, *arguments
     record = np.array([0, 0, address])

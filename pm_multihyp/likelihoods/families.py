@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from scipy.special import betaln, expit, gammaln, log_expit, xlog1py
 
 from pm_multihyp.arrays import Floats
@@ -225,7 +226,7 @@ class Binomial(Family):
     link, size_name, support = LOGIT, "trials", "a whole number from 0 to trials"
 
     def observe(self, name: str, f: Any, y: Any, dims: str | None = None) -> None:
-        pm.Binomial(name, self.size.astype("int64"), logit_p=f, observed=y, dims=dims)
+        pm.Binomial(name, pt.cast(self.size, "int64"), logit_p=f, observed=y, dims=dims)
 
     def draw(self, f: Floats, rng: np.random.Generator) -> Any:
         return rng.binomial(np.asarray(self.size, int), expit(f))

@@ -60,6 +60,6 @@ def carried(estimate: Estimate, function: OfDraws) -> Estimate:
         for name, at in mode.items()
     }
     found = function(nearby)
-    at_mode = {name: own[0, 0] for name, own in found.items()}
+    at_mode = {name: np.asarray(own[0, 0]) for name, own in found.items()}
     samples = {name: at + (found[name][:, 1:] - at) / SMALL_STEP for name, at in at_mode.items()}
     return replace(estimate, samples=samples, mode=at_mode)

@@ -71,7 +71,7 @@ def test_the_order_is_recovered():
         mh.MarginalSpline("y", pm.Normal("log_alpha", 0, 3), 0.3, order=order, observed=y)
         fit = mh.fit_model(method="laplace", random_seed=0, progressbar=False)
     p = fit.summary().table.loc["p"]
-    assert 1 < p["lower"] < 1.5 < p["upper"] < 2
+    assert abs(p["mean"] - 1.5) < 3 * p["sd"] < 0.3
     assert np.std(fit.predict()["mean"] - y) < 0.3
 
 

@@ -61,7 +61,7 @@ def test_a_stated_prior_does_not_depend_on_the_hint():
 
 def test_curves_share_one_stiffness():
     with pm.Model() as model:
-        first = mh.AdaptiveCurve("f", X, approximate=("poisson", COUNTS))
+        first = mh.AdaptiveCurve("f", X, approximate=("poisson", COUNTS), amplitude=1.0)
         second = mh.AdaptiveCurve("g", X, share=first)
         with pytest.raises(ValueError, match="same x"):
             mh.AdaptiveCurve("h", X + 1, share=first)

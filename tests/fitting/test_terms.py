@@ -332,7 +332,7 @@ def test_subjects_bend_only_where_the_data_show_it(bend_sd):
     rng, x, who = np.random.default_rng(0), np.tile(np.linspace(-1, 1, 9), 12), np.arange(108) // 9
     level, slope, bend = rng.normal(size=(3, 12))[:, who]
     y = rng.normal(np.sin(2 * x) + level + slope * x + bend_sd * bend * x**2 / 2, 0.1)
-    fit = ml2(x, y, data={"who": who}, terms=[Subject("who", slope=True)], order=2)
+    fit = ml2(x, y, data={"who": who}, terms=[Subject("who", slope=True)], order=3)
     values = fit.summary().table["value"]
     assert values.get("who: sd of bends", 0) == pytest.approx(bend_sd * bend.std(), rel=0.2)
     assert values["sigma"] == pytest.approx(0.1, rel=0.25)

@@ -51,7 +51,9 @@ def test_a_learned_scale_is_the_same_centred_or_not():
 
 def test_equation_9_holds_at_the_optimum_for_one_alpha(spike):
     with pm.Model():
-        mh.MarginalSpline("t", pm.Flat("u"), spike.sigma, order=1, observed=spike.y)
+        mh.MarginalSpline(
+            "t", pm.Flat("u"), spike.sigma, order=1, boundary="pinned", observed=spike.y
+        )
         best = maximize()
     prior = mh.ExpSumSpline.precision(np.full(100, best["u"]), order=1).toarray()
     hat = np.linalg.inv(prior * spike.sigma**2 + np.eye(100))
@@ -61,7 +63,9 @@ def test_equation_9_holds_at_the_optimum_for_one_alpha(spike):
 def test_the_papers_model_is_the_same_by_hand_and_by_fit(spike):
     psi = mh.basis.Humps(9)(spike.x)
     with pm.Model():
-        mh.MarginalSpline("t", psi @ pm.Flat("u", shape=9), spike.sigma, observed=spike.y)
+        mh.MarginalSpline(
+            "t", psi @ pm.Flat("u", shape=9), spike.sigma, boundary="pinned", observed=spike.y
+        )
         best = maximize()
     options = {"method": "evidence", "order": 2, "sigma": spike.sigma, "progressbar": False}
     adaptive = mh.fit(spike.x, spike.y, prior=mh.SplinePrior.paper(), **options)

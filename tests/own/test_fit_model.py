@@ -91,7 +91,7 @@ def quadrature():
     logp = model.compile_logp(mode=PYTHON)
     heights = np.vectorize(lambda a, s: logp({"log_alpha": a, "sigma_log__": s}))(grid, log_sigma)
     weights = special.softmax(heights)
-    means = np.sum(weights * grid), np.sum(weights * np.exp(log_sigma))
+    means = np.sum(weights * [grid, np.exp(log_sigma)], axis=(1, 2))
     return special.logsumexp(heights) + np.log(20 / 80 * 1.9 / 40), means
 
 

@@ -20,7 +20,9 @@ COVARIANCE = PRIOR + SIGMA**2 * np.eye(N)
 def recovered(y, draws=1000):
     with pm.Model(coords={"time": np.arange(N) + 100}):
         log_alpha = LOG_ALPHA + pm.Normal("u", 0, 1e-4)
-        mh.MarginalSpline("t", log_alpha, SIGMA, order=1, observed=y, dims="time")
+        mh.MarginalSpline(
+            "t", log_alpha, SIGMA, order=1, boundary="pinned", observed=y, dims="time"
+        )
         best = mh.maximize_evidence(starts=1, progressbar=False)
         return mh.recover_curve(best.to_trace(draws), "t", random_seed=0)
 
