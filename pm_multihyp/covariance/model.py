@@ -15,7 +15,8 @@ from pm_multihyp.covariance.representation import symmetric_basis
 from pm_multihyp.covariance.sphere import SpherePrecision, integrate
 from pm_multihyp.precision import double_precision
 
-_LINE_SD = 2.5
+# The prior sd of each coefficient, where it is not one.
+PRIOR_SDS = {"line": 2.5, "log_excess_nu": 1.5, "outlier_log_odds": 1.5}
 # A vaguer prior lets few or heavy-tailed data flatten V to a line, with bands too narrow.
 LOG_SCALE_PRIOR = -0.3, 0.7
 # The prior means of log(ν - 2) and of an outlier's log odds.
@@ -50,13 +51,15 @@ def build_model(
     grid = Grid.around(position, basis_size - BSplines.degree)
     with pm.Model(coords=coords, model=None) as model:
         pm.Normal("log_scale", *LOG_SCALE_PRIOR, dims="kind")
-        pm.Normal("line", 0, _LINE_SD, dims=("term", "entry"))
+        pm.Normal("line", 0, PRIOR_SDS["line"], dims=("term", "entry"))
         pm.Normal("wiggles", shape=(basis_size - 2, len(entries)), dims=("wiggle", "entry"))
         mean = pm.Normal("mean", shape=k, dims="column")
         trend_weights = pm.Normal("trend_weights", shape=(k, k), dims=("component", "column"))
         tail_means = _HEAVY_TAILS if heavy_tails else _NORMAL_TAILS
-        log_excess_nu = pm.Normal("log_excess_nu", tail_means[0], 1.5)
-        outlier_log_odds = pm.Normal("outlier_log_odds", tail_means[1], 1.5)
+        log_excess_nu = pm.Normal("log_excess_nu", tail_means[0], PRIOR_SDS["log_excess_nu"])
+        outlier_log_odds = pm.Normal(
+            "outlier_log_odds", tail_means[1], PRIOR_SDS["outlier_log_odds"]
+        )
 
         symmetric, log_variance = _splines_at(model.named_vars, grid.places, k, pt)
         precision, covariance, log_determinant, _, _ = SpherePrecision(up_to_scale=True)(symmetric)

@@ -10,7 +10,7 @@ from scipy import stats
 
 from pm_multihyp.arrays import Floats, Point
 from pm_multihyp.checks import check_choice, check_count
-from pm_multihyp.covariance.model import COEFFICIENTS, LOG_SCALE_PRIOR
+from pm_multihyp.covariance.model import COEFFICIENTS, LOG_SCALE_PRIOR, PRIOR_SDS
 from pm_multihyp.covariance.record import CovarianceRecord, Vectors
 from pm_multihyp.covariance.representation import MAX_SIZE
 from pm_multihyp.covariance.result import DRAWS, CovarianceFit
@@ -111,7 +111,7 @@ def fit(
 
 def _draw_coefficients(mode: Mode[Density], draws: int, rng: np.random.Generator) -> Point:
     """Hold the scales at their mode, and draw the rest from Laplace's approximation."""
-    normal = _at_mean(mode.normal, mode.density)
+    normal = _at_mean(_within_prior(mode.normal, mode.density), mode.density)
     whites = rng.standard_normal((draws, len(mode.coupled))) * mode.coupled
     return mode.density.point_at(np.array([[normal.colour(white) for white in whites]]))
 
@@ -122,6 +122,17 @@ def _is_lumpy(y: Floats) -> bool:
     A heavy-tailed density would close in on that value, and take all the others for its tail.
     """
     return any(np.unique_counts(column).counts.max() > _MOST_TIED * len(y) for column in y.T)
+
+
+def _within_prior(normal: Normal, density: Density) -> Normal:
+    """Shorten any axis of Laplace's approximation that is longer than the prior's sd along it.
+
+    Where a point could as well be an outlier as in the tail, the curvature at the mode all but
+    vanishes, though the mass stays near. Such an axis would reach absurd variances.
+    """
+    prior_sds = density.per_entry(PRIOR_SDS, 1.0)[normal.coupled]
+    lengths = np.linalg.norm(normal.root / prior_sds[:, None], axis=0)
+    return normal._replace(root=normal.root / np.maximum(lengths, 1))
 
 
 def _at_mean(normal: Normal, density: Density) -> Normal:

@@ -101,3 +101,17 @@ def test_the_likelihood_is_that_of_each_vector_at_its_own_x(k, basis_size):
     steps = 1e-6 * np.eye(len(density.start))
     changes = [density(density.start + by)[0] - density(density.start - by)[0] for by in steps]
     assert_allclose(density(density.start)[1], np.divide(changes, 2e-6), rtol=1e-5, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_mode_with_no_curvature_does_not_run_off():
+    """With these draws, an outlier and a heavy tail explain one point about equally well."""
+    rng, x = np.random.default_rng([9001, *b"joint_t"]), np.linspace(0, 1, 150)
+    shocks = rng.normal(size=(150, 3)) * np.sqrt(2 / rng.chisquare(4, (150, 1)))
+    rho, root = 0.7 * np.tanh(10 * (x - 0.4)), np.zeros((150, 3, 3))
+    root[:, 0, 0], root[:, 1, 0], root[:, 1, 1] = 1 + x, rho, np.sqrt(1 - rho**2)
+    root[:, 2] = 0.4, -0.3, 0.8
+    y = (root @ shocks[..., None])[..., 0]
+    band = mh.covariance.fit(x, y, method="evidence", random_seed=0, progressbar=False).predict(x)
+    truth = (root @ root.mT)[:, *np.triu_indices(3)].ravel()
+    assert np.mean((band["lower"] < truth) & (truth < band["upper"])) > 0.75
