@@ -24,7 +24,7 @@ from pm_multihyp.distributions.variables import MarginalSplineRV, check_length
 from pm_multihyp.internals.graphs import UNCOMPILED
 from pm_multihyp.kernel import Boundary, Chain
 
-# The prior sds of the curve's start and of a jump, in sds of the data.
+# The prior sds of the curve's start and of a known jump, in sds of the data. `fit` shares them.
 WIDE, JUMP_SD = 1e3, 5.0
 
 

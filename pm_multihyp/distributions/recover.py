@@ -67,7 +67,7 @@ def recover_curve(
     (1, 50, 100)
     """
     model, tree = pm.modelcontext(model), trace.copy()
-    splines = [rv.name for rv in model.observed_RVs if is_marginal(rv)]
+    splines = [rv.name for rv in model.observed_RVs if _is_marginal(rv)]
     if name not in splines:
         raise ValueError(f"name={name!r} is not an observed MarginalSpline. Use one of {splines}.")
     variable, posterior = model[name], tree["posterior"].to_dataset()
@@ -94,7 +94,7 @@ def recover_curve(
     return tree
 
 
-def is_marginal(variable: Any) -> bool:
+def _is_marginal(variable: Any) -> bool:
     """Whether it is an open spline's, perhaps with drifts and jumps but with no terms."""
     op, arrays = variable.owner.op, variable.owner.inputs[2:]
     return isinstance(op, MarginalSplineRV | MarginalFractionalRV) or (

@@ -12,6 +12,7 @@ from scipy import sparse
 from pm_multihyp.arrays import Floats, Integers
 from pm_multihyp.basis import MAX_SIZE, Basis, BSplines
 from pm_multihyp.data.intake import Abscissae, Observations, read_query
+from pm_multihyp.distributions.marginal import JUMP_SD
 from pm_multihyp.kernel.chain import NO_RATES
 from pm_multihyp.likelihoods.families import FAMILIES
 from pm_multihyp.likelihoods.links import IDENTITY
@@ -38,8 +39,6 @@ from pm_multihyp.model.spline import Spline
 from pm_multihyp.model.terms import Terms
 from pm_multihyp.terms import Term
 
-# The prior sd of a known jump, in amplitudes.
-_BREAK_SD = 5.0
 # A lone value that is so many times the data's spread from the rest would swamp their resolution.
 _ABSURD = 1e4
 # The share of its height that a cycle of the shortest period may keep.
@@ -76,7 +75,7 @@ class Plan:
         spline = self._spline(data.x)
         readings = self._readings(data, placing.nearest(spline.nodes, data.x))
         cells = np.searchsorted(spline.nodes, self._breaks) - 1
-        variances = np.full(len(cells), (_BREAK_SD * spline.amplitude) ** 2)
+        variances = np.full(len(cells), (JUMP_SD * spline.amplitude) ** 2)
         if self._counts:
             spline = spline.restrained(x)
         elif not (self.prior.basis or self.prior.grid):

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 
 from pm_multihyp.arrays import Floats
+from pm_multihyp.distributions.marginal import WIDE
 from pm_multihyp.kernel import Boundary, Layout, continuous_layout, grid_layout
 from pm_multihyp.model.algebra import Values, log_add
 from pm_multihyp.model.field import Field
@@ -26,7 +27,7 @@ _STRAY, _START = 0.035, 0.15
 class Ends(NamedTuple):
     """Wide ends let each Taylor term reach ``scale`` amplitudes over this ``span`` of the range."""
 
-    scale: float = 1e3
+    scale: float = WIDE
     span: float = 1.0
 
 

@@ -89,7 +89,7 @@ def fit_model(
     record, estimate, variables = fit_piece(
         piece, method, sampling, random_seed, progressbar, trace
     )
-    labelled = _trace_of(piece, estimate, variables, record.seed)
+    labelled = _trace_of(piece, record, estimate, variables)
     result = ModelFit(record, piece.trace(record, labelled), piece.model)
     result._warn_unless_converged()
     return result
@@ -191,16 +191,18 @@ def _read_trace(model: pm.Model, trace: Any, curves_of: Any) -> Estimate:
     return Estimate("nuts", samples, stats, np.nan, found._asdict(), found.faults)
 
 
-def _trace_of(piece: Piece, estimate: Estimate, variables: Point, seed: int) -> xr.DataTree:
+def _trace_of(
+    piece: Piece, record: ModelRecord, estimate: Estimate, variables: Point
+) -> xr.DataTree:
     """Label the variables' draws, and add the deterministics and any integrated curves."""
     model, whole = piece.model, replace(estimate, samples=variables)
     curves = [] if estimate.method == "nuts" else curves_in(model)
     if curves:
-        seeds = separate_seeds(seed, len(curves))
-        drawn = {
-            values.name: Latent(model, values, draws=piece.draws).draw_values(estimate, own)
-            for values, own in zip(curves, seeds, strict=True)
-        }
+        drawn = {}
+        for values, seed in zip(curves, separate_seeds(record.seed, len(curves)), strict=True):
+            latent = Latent(model, values, draws=piece.draws)
+            fitted = record if values is piece.variable else latent.record(estimate, seed)
+            drawn[values.name] = latent.draw_values(fitted, seed)
         whole = replace(whole, samples=piece.repeated(whole).samples | drawn)
     given, draws = [*model.free_RVs, *curves], whole.samples
     wanted = [own for own in model.deterministics if own not in given]

@@ -107,9 +107,9 @@ class Latent(Piece):
             trace["predictions"] = trace["posterior_predictive"].to_dataset()
         return with_curve(trace, draws[self.variable.name])
 
-    def draw_values(self, estimate: Estimate, seed: int) -> Floats:
+    def draw_values(self, record: ModelRecord, seed: int) -> Floats:
         """Draw the values given each draw of a method that integrated them out."""
-        record, rng = self.record(estimate, seed), np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
         posterior, query = record.posterior, Query(record.spec, record.observations.x)
         points = thinned_points(self.repeated(record.estimate).samples)
         return np.array([[posterior.draw(point, query, rng)[0][:, 0] for point in points]])

@@ -25,16 +25,19 @@ _ROUGH = 0.15
 # A stated sigma is questioned if another, by at least this factor, gains so many nats.
 _FACTOR, _GAIN = 1.25, 7.0
 
+# What is wrong, and any options of `fit` to try.
+type Note = tuple[str, str]
+
 
 def check_residuals(posterior: Posterior, cures: bool = True) -> list[str]:
     """Return a note for each way in which the data do not look as the model says.
 
     Each may end with the options of `fit` to try, as its cure.
     """
-    return [note if cures else note.partition(" Try ")[0] for note in _check(posterior)]
+    return [f"{fault} {cure}" if cures and cure else fault for fault, cure in _check(posterior)]
 
 
-def _check(posterior: Posterior) -> list[str]:
+def _check(posterior: Posterior) -> list[Note]:
     spec = posterior.spec
     chain = _window(spec.chain(posterior.typical).without_columns())
     notes = _check_sigma(chain) if spec.noise.name == "known" and spec.readings.is_exact else []
@@ -45,7 +48,7 @@ def _check(posterior: Posterior) -> list[str]:
     return _check_normal(chain, spec.noise.correlation is not None)
 
 
-def _check_sigma(chain: Chain) -> list[str]:
+def _check_sigma(chain: Chain) -> list[Note]:
     """Free the size of the noise, and see how far it moves.
 
     Too small a sigma has loosened α wherever the noise was, so one α is tried as well.
@@ -66,13 +69,14 @@ def _check_sigma(chain: Chain) -> list[str]:
     if height - best(chain.log_alpha, 0)[0] < _GAIN or 1 / _FACTOR < factor < _FACTOR:
         return []
     effect = "follows the noise" if factor > 1 else "is too smooth, and its band too wide"
-    return [
+    fault = (
         f"The scatter is about {factor:.2g} times the sigma that was given, so the curve {effect}. "
         "Check sigma, or leave it out."
-    ]
+    )
+    return [(fault, "")]
 
 
-def _check_normal(chain: Chain, is_correlated: bool) -> list[str]:
+def _check_normal(chain: Chain, is_correlated: bool) -> list[Note]:
     rng, shape = np.random.default_rng(0), chain.state_shape
     _, _, mean, variance, leverage = chain.moments()
     sigma, simulated = np.exp(chain.log_sigma), []
@@ -83,28 +87,30 @@ def _check_normal(chain: Chain, is_correlated: bool) -> list[str]:
         fitted = chain.signal_of(chain._replace(value=noise).solve(rng.standard_normal(shape))[0])
         simulated.append(_statistics((noise - fitted) * np.sqrt(variance) / sigma**2))
     *lags, tails = _surprise(_statistics((chain.value - mean) / np.sqrt(variance)), simulated)
-    notes, cure = [], " The curve may follow the noise, and its band be too narrow. "
-    cure += (
+    notes, effect = [], "The curve may follow the noise, and its band be too narrow."
+    cure = (
         "Try shortest= in the prior." if is_correlated else "Try noise=mh.Noise(correlated=True)."
     )
     if np.max(np.abs(lags)) > _ALARM * (1 + is_correlated):
         beyond = ", in a way that the model does not capture" * is_correlated
-        notes.append(f"The residuals are autocorrelated{beyond}.{cure}")
+        notes.append((f"The residuals are autocorrelated{beyond}. {effect}", cure))
     elif len(chain.end_rows) == 1 and np.quantile(leverage, 0.4) > _ROUGH and not is_correlated:
         # Strongly correlated noise leaves no trace in the residuals, as the curve absorbs it.
-        notes.append(
+        fault = (
             "The curve is a random walk nearly everywhere, so the residuals about any smooth "
-            f"trend would be autocorrelated.{cure}"
+            f"trend would be autocorrelated. {effect}"
         )
+        notes.append((fault, cure))
     if tails > _ALARM:
-        notes.append(
+        fault = (
             "The residuals are heavy-tailed or skewed, so new data will often fall outside their "
-            "band. Try family='student_t', or a transform of y such as its log."
+            "band."
         )
+        notes.append((fault, "Try family='student_t', or a transform of y such as its log."))
     return notes
 
 
-def _check_family(posterior: Posterior, readings: FamilyReadings) -> list[str]:
+def _check_family(posterior: Posterior, readings: FamilyReadings) -> list[Note]:
     """Compare each y with simulations of it from the others."""
     spec, point, rng = posterior.spec, posterior.typical, np.random.default_rng(0)
     observed = readings.observed(spec.signal(point))
@@ -130,10 +136,11 @@ def _check_family(posterior: Posterior, readings: FamilyReadings) -> list[str]:
     }
     if not (named := [fault for fault, is_found in faults.items() if is_found]):
         return []
-    return [
+    fault = (
         f"The data {' and '.join(named)} than family={readings.family!r} allows, so the bands "
-        "may be off, above all for new data. Try another family or noise."
-    ]
+        "may be off, above all for new data."
+    )
+    return [(fault, "Try another family or noise.")]
 
 
 def _surprise(found: Floats, simulated: Floats | list[Floats]) -> Floats:
